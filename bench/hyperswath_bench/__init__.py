@@ -1,0 +1,1 @@
+"""Simulated scenes, baselines, and speed and accuracy reports."""

@@ -1,0 +1,1 @@
+"""Cubes, bands, map coordinates, points and the model file."""

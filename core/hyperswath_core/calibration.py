@@ -1,0 +1,106 @@
+"""From stored values to the model's units, and which pixels are valid."""
+
+import logging
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from hyperswath_core.arrays import Array
+from hyperswath_core.errors import InputError
+
+log = logging.getLogger(__name__)
+
+# Values of this size or more are fill, such as -3.4e38, and would overflow FP32 when squared.
+LARGEST_VALUE = 1e12
+# White is clearly above dark when the gap is over this share of the band's median gap.
+LEAST_SPAN = 0.01
+WHOLE_LINE = slice(None)
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    """Reflectance is `(raw - dark) / (white - dark)`, or `raw / scale` without references.
+
+    A pixel is invalid when all its used bands are zero, or when one of them is not finite, is
+    saturated, equals `ignore`, or comes from a dead element. An `ignore` of zero adds nothing to
+    the first rule, because single bands of a good pixel may well be zero.
+    """
+
+    dark: Array | None = None  # (samples, bands)
+    white: Array | None = None
+    scale: float = 1.0
+    ignore: float | None = None
+    saturation: float | None = None
+
+    def __post_init__(self) -> None:
+        if (self.dark is None) != (self.white is None):
+            raise InputError("Give both a dark and a white reference, or neither.")
+        dark, white = np.shape(self.dark), np.shape(self.white)  # type: ignore[arg-type]
+        if self.dark is not None and (len(dark) != 2 or dark != white):
+            raise InputError(
+                f"Dark and white must both be (samples, bands); they are {dark} and {white}."
+            )
+
+    @property
+    def samples(self) -> int | None:
+        """The line width that the references fix, if there are any."""
+        return None if self.dark is None else len(self.dark)
+
+    def check(self, bands: int, used: Array) -> None:
+        """Refuse references that do not fit the model, and report dead elements."""
+        if self.dark is None:
+            return
+        if self.dark.shape[1] != bands:
+            raise InputError(f"The model takes {bands} bands; dark and white have {self.dark.shape[1]}.")
+        dead = np.isnan(self._span[:, used]).any(1)
+        if dead.all():
+            raise InputError(
+                "At every sample, white is not clearly above dark in some band. Are they swapped?"
+            )
+        if dead.any():
+            log.warning("White is not clearly above dark at %d samples; they score NaN.", dead.sum())
+
+    @cached_property
+    def _span(self) -> Array:
+        span = np.asarray(self.white, np.float64) - np.asarray(self.dark, np.float64)
+        span[~np.isfinite(span)] = 0
+        return np.where(span > LEAST_SPAN * np.median(span, axis=0).clip(0), span, np.nan)
+
+    def affine(self, used: Array, samples: slice | Array = WHOLE_LINE) -> tuple[Array, Array]:
+        """Float64 `gain, offset` for `raw * gain + offset`, each (samples or 1, used bands).
+
+        Both are NaN at a dead element.
+        """
+        if self.dark is None:
+            return np.full((1, len(used)), 1 / self.scale), np.zeros((1, len(used)))
+        gain = 1 / self._span[samples][..., used]
+        return gain, self.dark[samples][..., used] * -gain
+
+    def limits(self, dtype: np.dtype[Any]) -> tuple[float, float]:
+        """The level from which `dtype` is saturated, and the value to ignore (NaN for none)."""
+        top = np.iinfo(dtype).max if dtype.kind in "iu" else np.inf
+        saturation = top if self.saturation is None else min(self.saturation, top)
+        ignore = self.ignore if self.ignore and abs(self.ignore) < LARGEST_VALUE else np.nan
+        return float(min(saturation, LARGEST_VALUE)), ignore
+
+    def usable(self, raw: Array) -> Array:
+        """Which stored values are finite, not saturated and not to be ignored."""
+        saturation, ignore = self.limits(raw.dtype)
+        with np.errstate(over="ignore"):
+            values = raw.astype(np.float32, copy=False)
+            return (-LARGEST_VALUE < values) & (values < saturation) & (values != ignore)
+
+    def apply(self, raw: Array, used: Array, samples: slice | Array = WHOLE_LINE) -> Array:
+        """The used bands of (..., samples, bands) in float32, all NaN at an invalid pixel."""
+        raw = raw if len(used) == raw.shape[-1] else raw[..., used]
+        valid = self.usable(raw).all(-1) & raw.any(-1)
+        with np.errstate(all="ignore"):
+            if self.dark is not None or self.scale != 1:
+                gain, offset = self.affine(used, samples)
+                valid &= np.isfinite(gain).all(-1)
+                raw = raw * gain + offset
+            values = raw.astype(np.float32)
+        values[~valid] = np.nan
+        return values

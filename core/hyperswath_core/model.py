@@ -1,0 +1,69 @@
+"""What a trained model holds."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from hyperswath_core.arrays import Array
+from hyperswath_core.student import Student
+from hyperswath_core.thresholds import Thresholds
+
+Mode = Literal["pixel", "context"]
+# In probability. FP32 stays under it, and TF32 does not.
+TOLERANCE = 1e-5
+
+
+@dataclass(frozen=True, eq=False)
+class Bands:
+    """The sensor that the model was trained on; one entry per band, used or not."""
+
+    wavelength_nm: Array | None = None
+    fwhm_nm: Array | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Teacher:
+    """Context Mode as one ONNX graph.
+
+    It takes float32 `tile`, (lines + 2 halo, samples + 2 halo, used bands) with NaN where a pixel
+    is invalid or outside the scene, and gives `score`, (lines, samples, classes). Lines and
+    samples are multiples of `stride`.
+    """
+
+    graph: bytes
+    halo: int
+    stride: int
+
+
+@dataclass(frozen=True, eq=False)
+class Vectors:
+    """Inputs, and the scores that torch gave them in float64."""
+
+    inputs: Array
+    scores: Array
+
+    def error(self, scores: Array) -> float:
+        return probability_error(scores, self.scores)
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    classes: tuple[str, ...]
+    bands: Bands
+    student: Student
+    teacher: Teacher
+    thresholds: dict[Mode, Thresholds]
+    vectors: dict[Mode, Vectors]  # (pixels, bands) for the student; one tile for the teacher
+    targets: Array  # (classes, used bands): the spectra that training settled on
+    spread: Array  # (used bands,): the background's standard deviation round `student.mean`
+    training: dict[str, Any]  # recipe, seed and counts, for people to read
+    id: str = ""  # set by loading: the start of the file's checksum
+
+
+def probability_error(scores: Array, expected: Array) -> float:
+    """The largest gap between two sets of log-odds, as probabilities; inf if their NaN differ."""
+    if scores.shape != expected.shape or (np.isnan(scores) != np.isnan(expected)).any():
+        return np.inf
+    ours, theirs = (np.tanh(np.asarray(x, np.float64) / 2) / 2 for x in (scores, expected))
+    return float(np.nan_to_num(np.abs(ours - theirs)).max(initial=0))

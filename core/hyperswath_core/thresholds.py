@@ -1,0 +1,43 @@
+"""The map from a false-alarm rate to a score threshold."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hyperswath_core.arrays import Array
+from hyperswath_core.errors import InputError
+
+DEFAULT_FALSE_ALARM_RATE = 1e-4
+RATES = np.logspace(-9, -1, 33)
+# The fewest background pixels over a threshold from which its rate counts as measured.
+LEAST_ALARMS = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Thresholds:
+    rates: Array  # false alarms per pixel, ascending
+    scores: Array  # (rates, classes)
+    pixels: int  # of background that they were fitted on
+
+    @classmethod
+    def fit(cls, background: Array) -> "Thresholds":
+        """Read (pixels, classes) scores off where there are enough, and go on exponentially."""
+        anchor = min(max(LEAST_ALARMS / len(background), RATES[0]), RATES[-1])
+        start = np.quantile(background, 1 - min(10 * anchor, 0.5), axis=0)
+        spread = np.nanmean(np.where(background >= start, background - start, np.nan), axis=0)
+        read = np.quantile(background, 1 - np.maximum(RATES, anchor), axis=0)
+        beyond = np.log(anchor / RATES).clip(0)[:, None] * spread
+        return cls(RATES, read + beyond, len(background))
+
+    def at(self, rate: float) -> Array:
+        """One threshold per class."""
+        if not self.rates[0] <= rate <= self.rates[-1]:
+            raise InputError(
+                f"The false-alarm rate must be from {self.rates[0]:g} to {self.rates[-1]:g}, "
+                f"not {rate:g}."
+            )
+        at = [np.interp(np.log(rate), np.log(self.rates), column) for column in self.scores.T]
+        return np.array(at, np.float32)
+
+    def extrapolates(self, rate: float) -> bool:
+        return rate * self.pixels < LEAST_ALARMS

@@ -1,0 +1,36 @@
+"""The teacher, with its hypergraphs and refinement, as an ONNX graph."""
+
+import io
+import warnings
+from copy import deepcopy
+
+import numpy as np
+import onnx
+import torch
+
+from hyperswath_core.arrays import Array
+from hyperswath_core.model import Teacher, Vectors
+from hyperswath_runtime.student_graph import OPSET
+from hyperswath_train.context import ContextNet
+
+
+def export_teacher(net: ContextNet, tile: Array) -> tuple[Teacher, Vectors]:
+    """The graph, and the float64 scores of `tile` that it has to reproduce."""
+    sizes = {0: "lines", 1: "samples"}
+    with warnings.catch_warnings():
+        # The tracing exporter is deprecated, but takes a tenth of the time of its successor.
+        warnings.simplefilter("ignore")
+        torch.onnx.export(
+            net,
+            (torch.from_numpy(tile),),
+            buffer := io.BytesIO(),  # type: ignore[arg-type]
+            input_names=["tile"],
+            output_names=["score"],
+            dynamic_axes={"tile": sizes, "score": {k: f"inner_{v}" for k, v in sizes.items()}},
+            opset_version=OPSET,
+            dynamo=False,
+        )
+    graph = onnx.load_from_string(buffer.getvalue())
+    onnx.helper.strip_doc_string(graph)  # they can hold paths of the training machine
+    expected = np.asarray(deepcopy(net).double()(torch.from_numpy(tile).double()))
+    return Teacher(graph.SerializeToString(), net.halo, net.recipe.stride), Vectors(tile, expected)

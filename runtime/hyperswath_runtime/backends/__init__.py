@@ -1,0 +1,56 @@
+"""Choosing a Pixel Mode back end, and proving it before use."""
+
+import logging
+from pkgutil import resolve_name
+
+from hyperswath_core.calibration import Calibration
+from hyperswath_core.errors import BackendError, InputError
+from hyperswath_core.model import TOLERANCE, Model
+from hyperswath_runtime.backends.base import Backend
+
+log = logging.getLogger(__name__)
+
+BACKENDS = {
+    "numba": "cpu.backend:NumbaBackend",
+    "onnx": "onnx_runtime:OnnxBackend",
+}
+AUTO_ORDER = ("numba", "onnx")
+
+
+def backend_class(name: str) -> type[Backend]:
+    if name not in BACKENDS:
+        raise InputError(f"There is no back end {name!r}; choose auto, {', '.join(BACKENDS)}.")
+    try:
+        found: type[Backend] = resolve_name(f"{__name__}.{BACKENDS[name]}")
+    except ImportError as error:
+        raise BackendError(f"The {name} back end cannot load: {error}.") from error
+    return found
+
+
+def choose_backend(name: str, model: Model) -> str:
+    """The name of a back end that has reproduced the model's test vectors."""
+    if name != "auto":
+        _prove(name, model)
+        return name
+    reasons = []
+    for candidate in AUTO_ORDER:
+        try:
+            _prove(candidate, model)
+        except BackendError as error:
+            log.warning("%s", error)
+            reasons.append(str(error))
+        else:
+            log.info("Using the %s back end.", candidate)
+            return candidate
+    raise BackendError(" ".join(["No back end works here.", *reasons]))
+
+
+def _prove(name: str, model: Model) -> None:
+    vectors = model.vectors["pixel"]
+    backend = backend_class(name)(model.student, Calibration(), 1)
+    error = vectors.error(backend.score([vectors.inputs[None]])[0])
+    if error > TOLERANCE:
+        raise BackendError(
+            f"The {name} back end is off by {error:.2g} in probability on the model's test "
+            f"vectors; the limit is {TOLERANCE:g}."
+        )

@@ -1,0 +1,33 @@
+"""What every Pixel Mode back end does."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+from hyperswath_core.arrays import Array
+from hyperswath_core.calibration import Calibration
+from hyperswath_core.student import Student
+
+BATCH_PIXELS = 10_000
+
+
+class Backend(ABC):
+    """Calibration, the validity test and the student. Callers have checked the shapes."""
+
+    def __init__(self, student: Student, calibration: Calibration, threads: int) -> None:
+        self.student = student
+        self.calibration = calibration
+        self.threads = threads
+
+    @abstractmethod
+    def score(self, parts: Sequence[Array]) -> Array:
+        """New float32 (lines, samples, classes) for consecutive runs of lines.
+
+        Each part is (lines, samples, bands), not empty, possibly read-only, of any real type and
+        memory order; all share one width and type. They are separate so that the frames of a
+        stream need not be joined. Any number of pixels is taken, in bounded working memory, and
+        from any thread.
+        """
+
+    def score_spectrum(self, spectrum: Array) -> Array:
+        """(bands,) to (classes,)."""
+        return self.score([spectrum[None, None]]).reshape(-1)

@@ -1,0 +1,64 @@
+"""The student's arithmetic on single values. Each works on a number or on vectors."""
+
+from typing import Any
+
+import numpy as np
+
+from hyperswath_core.calibration import LARGEST_VALUE
+from hyperswath_core.student import NORM_EPSILON
+from hyperswath_runtime.backends.cpu.jit import step
+from hyperswath_runtime.backends.cpu.vectors import (
+    absolute,
+    divide,
+    fma,
+    if_equal,
+    if_less,
+    multiply,
+    negate,
+    square_root,
+)
+
+
+@step
+def gelu(x: Any) -> Any:
+    """x Phi(x) = relu(x) - t Phi(-t) with t = |x|, to within 2e-7.
+
+    Phi(-t) is the fourth power of a polynomial, a minimax fit for t up to 5.5; past that the
+    term is under 1e-7.
+    """
+    t = absolute(x)
+    t = if_less(t, 5.5, t, 5.5)
+    root = fma(fma(fma(-3.239438e-06, t, 5.57732092e-05), t, -0.000289875403), t, -9.60591788e-05)
+    root = fma(fma(fma(root, t, 0.0039143092), t, 0.00451907609), t, -0.0501207449)
+    root = fma(fma(root, t, -0.167755276), t, 0.840898395)
+    root = multiply(root, root)
+    return fma(negate(t), multiply(root, root), if_less(0.0, x, x, 0.0))
+
+
+@step
+def screen(raw: Any, peak: Any, saturation: float, ignore: float) -> tuple[Any, Any]:
+    """`raw` with NaN where it is saturated or ignored, and the largest magnitude so far."""
+    size = absolute(raw)
+    kept = if_equal(raw, ignore, np.nan, if_less(raw, saturation, raw, np.nan))
+    return kept, if_less(peak, size, size, peak)
+
+
+@step
+def validity(peak: Any) -> Any:
+    """1, or NaN for a pixel whose largest magnitude shows it to be all zero or fill."""
+    return if_less(0.0, peak, if_less(peak, LARGEST_VALUE, 1.0, np.nan), np.nan)
+
+
+@step
+def norm_scale(squares: Any, units: int) -> Any:
+    """LayerNorm's factor from the sum of squares; its mean is folded into the weights."""
+    return divide(1.0, square_root(fma(squares, 1.0 / units, NORM_EPSILON)))
+
+
+@step
+def if_valid(score: Any, factor: Any) -> Any:
+    """`score` where LayerNorm's factor times `validity` is positive, else NaN.
+
+    A NaN input or an overflow reaches that factor, whereas `gelu` would swallow it.
+    """
+    return if_less(0.0, factor, score, np.nan)

@@ -1,0 +1,49 @@
+"""Compiling kernels, with a disk cache that notices a change in any file of this package."""
+
+import hashlib
+import logging
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core.caching import FunctionCache
+from numba.extending import intrinsic as numba_intrinsic
+
+log = logging.getLogger(__name__)
+Function = TypeVar("Function", bound=Callable[..., Any])
+_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+@cache
+def _sources_digest() -> str:
+    sources = sorted(Path(__file__).parent.glob("*.py"))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
+
+
+class _PackageCache(FunctionCache):  # type: ignore[misc]
+    """Numba's own key covers the function's file, but not the helpers that it inlines."""
+
+    def _index_key(self, sig: Any, codegen: Any) -> Any:
+        return *super()._index_key(sig, codegen), _sources_digest()
+
+
+def kernel(function: Function) -> Function:
+    """A compiled function that Python calls. It releases the GIL."""
+    dispatcher = numba.njit(function, **_OPTIONS)
+    try:
+        dispatcher._cache = _PackageCache(function)
+    except RuntimeError:
+        log.warning("No folder can hold the kernel cache; set NUMBA_CACHE_DIR to start faster.")
+    return cast(Function, dispatcher)
+
+
+def step(function: Function) -> Function:
+    """A compiled function that only kernels call, inlined so that vectors stay in registers."""
+    return cast(Function, numba.njit(function, forceinline=True, no_cpython_wrapper=True, **_OPTIONS))
+
+
+def intrinsic(typer: Callable[..., Any]) -> Callable[..., Any]:
+    """A function that kernels call and that is written as LLVM instructions."""
+    return cast(Callable[..., Any], numba_intrinsic(prefer_literal=True)(typer))

@@ -1,0 +1,18 @@
+"""How the kernel is blocked for the processor that Numba compiles for."""
+
+from numba.core.registry import cpu_target
+
+# These follow NUMBA_CPU_NAME and NUMBA_CPU_FEATURES, and are part of Numba's cache key.
+_TRIPLE, _, _FEATURES = cpu_target.target_context.codegen().magic_tuple()
+
+# The inner block keeps PARTS x OUTPUTS sums in registers, with room left for its operands.
+if "+avx512f" in _FEATURES.split(","):
+    INSTRUCTIONS, LANES, PARTS, OUTPUTS = "AVX-512", 16, 3, 8
+elif "+avx2" in _FEATURES.split(","):
+    INSTRUCTIONS, LANES, PARTS, OUTPUTS = "AVX2", 8, 3, 4
+elif _TRIPLE.startswith(("aarch64", "arm64")):
+    INSTRUCTIONS, LANES, PARTS, OUTPUTS = "NEON", 4, 4, 4
+else:
+    INSTRUCTIONS, LANES, PARTS, OUTPUTS = "generic", 4, 2, 4
+
+TILE = LANES * PARTS  # pixels that go through the network together, one in each lane

@@ -1,0 +1,145 @@
+"""Moving vectors to and from memory, by raw pointer and with no bounds check."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import from_dtype, types
+from numba.core import cgutils
+
+from hyperswath_runtime.backends.cpu.jit import intrinsic
+from hyperswath_runtime.backends.cpu.machine import LANES
+from hyperswath_runtime.backends.cpu.vectors import (
+    FLOAT,
+    INT,
+    REGISTER,
+    Vectors,
+    registers,
+    splat,
+)
+
+Pointer = Any  # to float32, inside a kernel
+POINTER = types.CPointer(types.float32)
+LONG = ir.IntType(64)
+# One compiled kernel reads all of these, so a new camera never waits for the compiler.
+KINDS = tuple(map(np.dtype, ("u1", "<u2", "<i2", "<i4", "<f4", "<f8", ">u2", ">i2", ">f4")))
+
+
+def viewer(kind: Any) -> Callable[..., Any]:
+    """A function that sees an address as a pointer or, for a NumPy dtype, as a record."""
+    seen = from_dtype(kind) if isinstance(kind, np.dtype) else kind
+
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        return builder.inttoptr(arguments[0], context.get_value_type(seen))
+
+    return intrinsic(lambda _, address: (seen(types.int64), generate))
+
+
+floats_at, longs_at = viewer(POINTER), viewer(types.CPointer(types.int64))
+
+
+def _slots(builder: Any, pointer: Any, at: Any, step: Any, count: int) -> list[Any]:
+    starts = (builder.add(at, builder.mul(step, LONG(i))) for i in range(count))
+    return [builder.bitcast(builder.gep(pointer, [i]), REGISTER.as_pointer()) for i in starts]
+
+
+@intrinsic
+def load(_: Any, count: Any, pointer: Any, at: Any, step: Any) -> Any:
+    """`count` registers from `pointer[at]`, `pointer[at + step]` and so on."""
+
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        slots = _slots(builder, arguments[1], arguments[2], arguments[3], count.literal_value)
+        return cgutils.pack_array(builder, [builder.load(slot, align=4) for slot in slots])
+
+    return Vectors(count.literal_value)(count, pointer, types.int64, types.int64), generate
+
+
+@intrinsic
+def store(_: Any, vectors: Any, pointer: Any, at: Any, step: Any) -> Any:
+    """The reverse of `load`."""
+
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> None:
+        slots = _slots(builder, arguments[1], arguments[2], arguments[3], vectors.count)
+        for register, slot in zip(registers(builder, arguments[0]), slots, strict=True):
+            builder.store(register, slot, align=4)
+
+    return types.void(vectors, pointer, types.int64, types.int64), generate
+
+
+@intrinsic
+def on_stack(_: Any, count: Any) -> Any:
+    """Room for `count` floats, until the kernel returns."""
+
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        room = builder.alloca(FLOAT, arguments[0])
+        room.align = 64
+        return room
+
+    return POINTER(types.int64), generate
+
+
+@intrinsic
+def fetch_add(_: Any, counter: Any, amount: Any) -> Any:
+    """Atomically add to the int64 that `counter` points to, and give its old value."""
+
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        return builder.atomic_rmw("add", *arguments, "acq_rel")
+
+    return types.int64(counter, types.int64), generate
+
+
+def _read(builder: Any, dtype: np.dtype[Any], address: Any, mask: Any) -> Any:
+    """One register of float32 from stored values; with a mask, only those lanes are touched."""
+    bits = 8 * dtype.itemsize
+    stored = ir.VectorType(ir.IntType(bits), LANES)
+    pointer, suffix = builder.inttoptr(address, stored.as_pointer()), f"v{LANES}i{bits}"
+
+    def call(name: str, *arguments: Any) -> Any:
+        signature = ir.FunctionType(stored, [argument.type for argument in arguments])
+        function = cgutils.get_or_insert_function(builder.module, signature, name)
+        return builder.call(function, arguments)
+
+    if mask is None:
+        raw = builder.load(pointer, align=1)
+    else:
+        raw = call(f"llvm.masked.load.{suffix}.p0", pointer, INT(1), mask, stored(None))
+    if not dtype.isnative:
+        raw = call(f"llvm.bswap.{suffix}", raw)
+    if dtype.kind != "f":
+        return (builder.sitofp if dtype.kind == "i" else builder.uitofp)(raw, REGISTER)
+    if bits == 32:
+        return builder.bitcast(raw, REGISTER)
+    return builder.fptrunc(builder.bitcast(raw, ir.VectorType(ir.DoubleType(), LANES)), REGISTER)
+
+
+@intrinsic
+def convert(
+    _: Any, kind: Any, address: Any, stride: Any, count: Any, lanes: Any, to: Any, at: Any, step: Any
+) -> Any:
+    """Copy `count` runs of `lanes` values of `KINDS[kind]`, `stride` bytes apart, as float32.
+
+    They land in whole registers at `to[at]`, `to[at + step]` and so on, padded with zeros.
+    """
+
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> None:
+        kind, address, stride, count, lanes, to, at, step = arguments
+        indices = ir.VectorType(INT, LANES)(list(range(LANES)))
+        partial = builder.icmp_signed("<", indices, splat(builder, builder.trunc(lanes, INT)))
+        is_partial = builder.zext(builder.icmp_signed("<", lanes, LONG(LANES)), LONG)
+        done = builder.append_basic_block()
+        switch = builder.switch(builder.add(builder.shl(kind, LONG(1)), is_partial), done)
+        for case, (dtype, mask) in enumerate((d, m) for d in KINDS for m in (None, partial)):
+            block = builder.append_basic_block()
+            switch.add_case(LONG(case), block)
+            builder.position_at_end(block)
+            with cgutils.for_range(builder, count) as loop:
+                source = builder.add(address, builder.mul(loop.index, stride))
+                target = builder.add(at, builder.mul(loop.index, step))
+                (slot,) = _slots(builder, to, target, step, 1)
+                builder.store(_read(builder, dtype, source, mask), slot, align=4)
+            builder.branch(done)
+        builder.position_at_end(done)
+
+    long = types.int64
+    return types.void(long, long, long, long, long, POINTER, long, long), generate

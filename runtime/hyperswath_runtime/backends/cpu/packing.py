@@ -1,0 +1,84 @@
+"""Weights and calibration in the order that the kernels read them."""
+
+import numpy as np
+
+from hyperswath_core.arrays import Array
+from hyperswath_core.calibration import Calibration
+from hyperswath_core.student import Student
+from hyperswath_runtime.backends.cpu.machine import LANES, OUTPUTS
+from hyperswath_runtime.backends.cpu.memory import viewer
+
+SPECTRUM_PARTS = 4
+SPECTRUM_OUTPUTS = SPECTRUM_PARTS * LANES  # units that the one-spectrum kernel sums at once
+
+# Kernels get one address, of this record: Numba takes 0.1 us to check each array argument.
+NETWORK = np.dtype(
+    [(size, "i8") for size in ("bands", "inputs", "wide", "narrow", "classes", "column_step")]
+    + [(array, "i8") for array in ("used", "affine", "gain", "shift", "layer3")]
+    + [(array, "i8") for array in ("tile1", "tile2", "spectrum1", "spectrum2")]
+)
+network_at = viewer(NETWORK)
+
+
+def address(array: Array) -> int:
+    return int(array.__array_interface__["data"][0])
+
+
+def round_up(size: int, multiple: int) -> int:
+    return -(-size // multiple) * multiple
+
+
+class Network:
+    """Owns the packed arrays; `address` is valid for as long as it lives."""
+
+    def __init__(self, student: Student, calibration: Calibration) -> None:
+        first = np.column_stack([student.bias1, student.weight1]).astype(np.float64)
+        first -= first.mean(0)  # LayerNorm's mean
+        second = np.column_stack([student.bias2, student.weight2])
+        floats = {
+            "affine": _affine(student, calibration),
+            "gain": _padded(student.gain, SPECTRUM_OUTPUTS),
+            "shift": _padded(student.shift, SPECTRUM_OUTPUTS),
+            "layer3": np.column_stack([student.bias3, student.weight3]),
+            "tile1": _blocks(first, OUTPUTS),
+            "tile2": _blocks(second, OUTPUTS),
+            "spectrum1": _blocks(first, SPECTRUM_OUTPUTS),
+            "spectrum2": _blocks(second, SPECTRUM_OUTPUTS),
+        }
+        self._arrays = {name: _aligned(array) for name, array in floats.items()}
+        self._arrays["used"] = np.array(student.used, np.int64)
+        values = {name: address(array) for name, array in self._arrays.items()} | {
+            "bands": student.bands,
+            "inputs": len(student.used),
+            "wide": len(first),
+            "narrow": len(second),
+            "classes": student.classes,
+            "column_step": floats["affine"][0].size if calibration.samples else 0,
+        }
+        self._record = np.array(tuple(values[name] for name in NETWORK.names or ()), NETWORK)
+        self.address = address(self._record)
+
+
+def _affine(student: Student, calibration: Calibration) -> Array:
+    """(columns of LANES samples, used bands, gain and offset, LANES), less the student's mean."""
+    gain, offset = calibration.affine(student.used)
+    pairs = np.stack([gain, offset - student.mean], axis=-1)
+    pairs = _padded(pairs, LANES) if calibration.samples else pairs.repeat(LANES, 0)
+    return pairs.reshape(-1, LANES, *pairs.shape[1:]).transpose(0, 2, 3, 1)
+
+
+def _blocks(layer: Array, outputs: int) -> Array:
+    """(blocks, bias then inputs, outputs)."""
+    return _padded(layer, outputs).reshape(-1, outputs, layer.shape[1]).transpose(0, 2, 1)
+
+
+def _padded(array: Array, multiple: int) -> Array:
+    return np.pad(array, [(0, -len(array) % multiple)] + [(0, 0)] * (array.ndim - 1))
+
+
+def _aligned(array: Array) -> Array:
+    """A flat float32 copy that starts on a cache line."""
+    room = np.empty(array.size + 16, np.float32)
+    start = -address(room) % 64 // 4
+    room[start : start + array.size] = array.ravel()
+    return room[start : start + array.size]

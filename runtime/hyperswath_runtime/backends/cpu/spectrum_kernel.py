@@ -1,0 +1,70 @@
+"""One spectrum through the student, with a hidden unit in each lane."""
+
+import numpy as np
+
+from hyperswath_core.arrays import Array
+from hyperswath_runtime.backends.cpu.formulas import gelu, if_valid, norm_scale, screen, validity
+from hyperswath_runtime.backends.cpu.jit import kernel, step
+from hyperswath_runtime.backends.cpu.machine import LANES
+from hyperswath_runtime.backends.cpu.memory import (
+    Pointer,
+    floats_at,
+    load,
+    longs_at,
+    on_stack,
+    store,
+)
+from hyperswath_runtime.backends.cpu.packing import SPECTRUM_OUTPUTS as OUTPUTS
+from hyperswath_runtime.backends.cpu.packing import SPECTRUM_PARTS as PARTS
+from hyperswath_runtime.backends.cpu.packing import network_at
+from hyperswath_runtime.backends.cpu.vectors import filled, fma, multiply
+
+
+@step
+def _dense(inputs: Pointer, count: int, weights: Pointer, outputs: Pointer, units: int) -> None:
+    for first in range(0, units, OUTPUTS):
+        at = first * (count + 1)
+        sums = load(PARTS, weights, at, LANES)
+        for k in range(count):
+            sums = fma(load(PARTS, weights, at + (k + 1) * OUTPUTS, LANES), inputs[k], sums)
+        store(sums, outputs, first, LANES)
+
+
+@kernel
+def score_spectrum(
+    network: int, spectrum: Array, saturation: float, ignore: float, scores: Array
+) -> None:
+    net = network_at(network)
+    inputs, lanes = on_stack(net.inputs), on_stack(LANES)
+    wide, narrow = on_stack(net.wide + OUTPUTS), on_stack(net.narrow + OUTPUTS)
+
+    used, affine, peak = longs_at(net.used), floats_at(net.affine), np.float32(0)
+    for k in range(net.inputs):
+        raw, peak = screen(spectrum[np.uint64(used[k])], peak, saturation, ignore)
+        inputs[k] = fma(raw, affine[2 * k * LANES], affine[(2 * k + 1) * LANES])
+
+    _dense(inputs, net.inputs, floats_at(net.spectrum1), wide, net.wide)
+    sums = filled(1, 0.0)
+    for at in range(0, net.wide, LANES):
+        units = load(1, wide, at, LANES)
+        sums = fma(units, units, sums)
+    store(sums, lanes, 0, LANES)
+    squares = np.float32(0)
+    for lane in range(LANES):
+        squares += lanes[lane]
+    scale = norm_scale(squares, net.wide)
+    for at in range(0, net.wide, OUTPUTS):
+        gain = multiply(load(PARTS, floats_at(net.gain), at, LANES), scale)
+        shift = load(PARTS, floats_at(net.shift), at, LANES)
+        store(gelu(fma(load(PARTS, wide, at, LANES), gain, shift)), wide, at, LANES)
+
+    _dense(wide, net.wide, floats_at(net.spectrum2), narrow, net.narrow)
+    for at in range(0, net.narrow, OUTPUTS):
+        store(gelu(load(PARTS, narrow, at, LANES)), narrow, at, LANES)
+
+    last = floats_at(net.layer3)
+    for c in range(net.classes):
+        score = last[c * (net.narrow + 1)]
+        for k in range(net.narrow):
+            score = fma(narrow[k], last[c * (net.narrow + 1) + 1 + k], score)
+        scores[c] = if_valid(score, multiply(scale, validity(peak)))

@@ -1,0 +1,133 @@
+"""Vector registers as a Numba type, and their arithmetic."""
+
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import models, register_model
+
+from hyperswath_runtime.backends.cpu.jit import intrinsic
+from hyperswath_runtime.backends.cpu.machine import LANES
+
+FLOAT, INT = ir.FloatType(), ir.IntType(32)
+REGISTER = ir.VectorType(FLOAT, LANES)
+
+
+class Vectors(types.Type):  # type: ignore[misc]
+    """`count` registers of float32. Arithmetic works on all their lanes at once."""
+
+    def __init__(self, count: int) -> None:
+        self.count = count
+        super().__init__(f"Vectors({count}x{LANES})")
+
+
+@register_model(Vectors)
+class _VectorsModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, vectors: Vectors) -> None:
+        super().__init__(manager, vectors, ir.ArrayType(REGISTER, vectors.count))
+
+
+def registers(builder: Any, vectors: Any) -> list[Any]:
+    return [builder.extract_value(vectors, i) for i in range(vectors.type.count)]
+
+
+def shuffle(builder: Any, first: Any, second: Any, lanes: list[int]) -> Any:
+    return builder.shuffle_vector(first, second, ir.VectorType(INT, LANES)(lanes))
+
+
+def splat(builder: Any, scalar: Any) -> Any:
+    one = builder.insert_element(ir.VectorType(scalar.type, LANES)(ir.Undefined), scalar, INT(0))
+    return shuffle(builder, one, one, [0] * LANES)
+
+
+def call_llvm(builder: Any, name: str, *arguments: Any) -> Any:
+    """An LLVM function whose arguments and result are all float32, or all registers."""
+    kind = arguments[0].type
+    name = f"llvm.{name}.{f'v{LANES}' if kind == REGISTER else ''}f32"
+    signature = ir.FunctionType(kind, [kind] * len(arguments))
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
+
+
+def _lanewise(emit: Callable[..., Any]) -> Callable[..., Any]:
+    """Make `emit` callable on vectors, on numbers (taken as float32), or on a mix of them."""
+
+    def typer(_: Any, *operands: Any) -> Any:
+        result = next((kind for kind in operands if isinstance(kind, Vectors)), types.float32)
+
+        def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+            columns = []
+            for kind, value in zip(operands, cgutils.unpack_tuple(builder, *arguments), strict=True):
+                if isinstance(kind, Vectors):
+                    columns.append(registers(builder, value))
+                    continue
+                number = context.cast(builder, value, kind, types.float32)
+                is_scalar = result == types.float32
+                columns.append([number] if is_scalar else [splat(builder, number)] * result.count)
+            results = [emit(builder, *row) for row in zip(*columns, strict=True)]
+            return results[0] if result == types.float32 else cgutils.pack_array(builder, results)
+
+        return result(types.StarArgTuple.from_types(operands)), generate
+
+    return intrinsic(typer)
+
+
+def _choose(comparison: str) -> Callable[..., Any]:
+    return _lanewise(lambda b, x, y, yes, no: b.select(b.fcmp_ordered(comparison, x, y), yes, no))
+
+
+multiply = _lanewise(lambda b, x, y: b.fmul(x, y))
+divide = _lanewise(lambda b, x, y: b.fdiv(x, y))
+fma = _lanewise(lambda b, x, y, z: call_llvm(b, "fmuladd", x, y, z))
+negate = _lanewise(lambda b, x: b.fneg(x))
+absolute = _lanewise(lambda b, x: call_llvm(b, "fabs", x))
+square_root = _lanewise(lambda b, x: call_llvm(b, "sqrt", x))
+# Each takes (x, y, yes, no), and gives `no` where x or y is NaN.
+if_less, if_equal = _choose("<"), _choose("==")
+
+
+@intrinsic
+def filled(_: Any, count: Any, value: Any) -> Any:
+    """`count` registers with `value` in every lane."""
+
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        number = context.cast(builder, arguments[1], value, types.float32)
+        return cgutils.pack_array(builder, [splat(builder, number)] * count.literal_value)
+
+    return Vectors(count.literal_value)(count, value), generate
+
+
+@intrinsic
+def add_outer(_: Any, sums: Any, row: Any, weights: Any, at: Any) -> Any:
+    """`sums`, seen as rows, with `row * weights[at + i]` added to the i-th."""
+
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        old, parts = registers(builder, arguments[0]), registers(builder, arguments[1])
+        start, new = builder.gep(arguments[2], [arguments[3]]), list[Any]()
+        for output in range(sums.count // row.count):
+            weight = splat(builder, builder.load(builder.gep(start, [INT(output)])))
+            for part in parts:
+                new.append(call_llvm(builder, "fmuladd", part, weight, old[len(new)]))
+        return cgutils.pack_array(builder, new)
+
+    return sums(sums, row, weights, types.int64), generate
+
+
+@intrinsic
+def transpose(_: Any, square: Any) -> Any:
+    """LANES registers, with rows and lanes exchanged."""
+
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        rows, bit = registers(builder, arguments[0]), 1
+        while bit < LANES:  # each round exchanges one bit of the row with that of the lane
+            low = [LANES + lane - bit if lane & bit else lane for lane in range(LANES)]
+            high = [lane + bit for lane in low]
+            rows = [
+                shuffle(builder, rows[i & ~bit], rows[i | bit], high if i & bit else low)
+                for i in range(LANES)
+            ]
+            bit *= 2
+        return cgutils.pack_array(builder, rows)
+
+    return square(square), generate

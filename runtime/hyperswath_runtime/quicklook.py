@@ -1,0 +1,82 @@
+"""A picture of a scene with its detections ringed, beside its scores."""
+
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageOps
+
+from hyperswath_core.arrays import Array
+from hyperswath_core.files import atomic_path
+from hyperswath_core.scene import Scene
+
+RGB_NM = (640, 550, 460)
+LARGEST_SIDE, SMALLEST_SIDE = 2048, 600
+MOST_RINGS = 500
+RING_COLOURS = ("#ff3b30", "#00e5ff", "#ffd60a", "#ff5cf4", "#ffffff", "#ff9500")
+
+
+class Quicklook:
+    """A large scene is thinned, and its scores are thinned by their maximum so no target is lost."""
+
+    def __init__(self, scene: Scene, used: Array, thresholds: Array) -> None:
+        self.scene, self.used, self.thresholds = scene, used, thresholds
+        self.steps = -(-np.array(scene.cube.shape[:2]) // LARGEST_SIDE)
+        self.margins = np.full(-(-scene.cube.shape[:2] // self.steps), np.nan, np.float32)
+
+    def add(self, first_line: int, scores: Array) -> None:
+        margins = np.fmax.reduce(scores - self.thresholds, axis=-1)
+        if self.steps[1] > 1:
+            margins = np.fmax.reduceat(margins, np.arange(0, margins.shape[1], self.steps[1]), 1)
+        for line, row in enumerate(margins, first_line):
+            thinned = self.margins[line // self.steps[0]]
+            np.fmax(thinned, row, out=thinned)
+
+    def save(self, path: Path, detections: Array) -> None:
+        zoom = max(1, SMALLEST_SIDE // max(self.margins.shape))
+        height, width = (zoom * side for side in self.margins.shape)
+        colour, heat = (
+            panel.resize((width, height), Image.Resampling.NEAREST)
+            for panel in (self._colour(), self._heat())
+        )
+        pen = ImageDraw.Draw(colour)
+        for found in np.sort(detections, order="peak")[-MOST_RINGS:]:
+            first = np.array([found["first_line"], found["first_sample"]])
+            last = np.array([found["last_line"], found["last_sample"]]) + 1
+            (top, left), (bottom, right) = first * zoom / self.steps - 5, last * zoom / self.steps + 5
+            ink = RING_COLOURS[found["class"] % len(RING_COLOURS)]
+            pen.rounded_rectangle((left, top, right, bottom), 6, outline=ink, width=2)
+        picture = Image.new("RGB", (2 * width + 8, height), "white")
+        picture.paste(colour)
+        picture.paste(heat, (width + 8, 0))
+        with atomic_path(path) as scratch:
+            picture.save(scratch, compress_level=1)
+
+    def _colour(self) -> Image.Image:
+        centres = self.scene.bands.wavelength_nm
+        if centres is not None and centres[self.used].min() < RGB_NM[1]:
+            bands = self.used[np.abs(centres[self.used, None] - RGB_NM).argmin(0)]
+        else:
+            bands = self.used[np.array([3, 2, 1]) * len(self.used) // 5]
+        across = slice(None, None, self.steps[1])
+        raw = self.scene.cube[:: self.steps[0], across][..., bands]
+        gain, offset = self.scene.calibration.affine(bands, across)
+        valid = np.isfinite(self.margins) & self.scene.calibration.usable(raw).all(-1)
+        values = np.nan_to_num(np.where(valid[..., None], raw, 0) * gain + offset)
+        levels = [_stretch(band, valid, 1, 99) for band in np.moveaxis(values, -1, 0)]
+        return Image.merge("RGB", [Image.fromarray((255 * x**0.8).astype("u1")) for x in levels])
+
+    def _heat(self) -> Image.Image:
+        """Dark at the typical score, violet up to the threshold, and yellow over it."""
+        valid = np.isfinite(self.margins)
+        floor = min(np.median(self.margins[valid]) if valid.any() else 0, -1e-3)
+        level = np.nan_to_num(1 - self.margins / floor).clip(0, 1) ** 2 / 2
+        grey = Image.fromarray((255 * np.where(self.margins > 0, 1, level)).astype("u1"))
+        return ImageOps.colorize(grey, "#0b0b1e", "#ffe94d", "#b5367a")
+
+
+def _stretch(values: Array, valid: Array, low: float, high: float) -> Array:
+    if not valid.any():
+        return np.zeros(values.shape)
+    known = values[valid]
+    bottom, top = np.percentile(known[:: 1 + len(known) // 100_000], (low, high))
+    return np.asarray(((values - bottom) / (top - bottom or 1)).clip(0, 1) * valid)

@@ -1,0 +1,1 @@
+"""Lines in and scores out over ZeroMQ."""

@@ -1,0 +1,1 @@
+"""Hyper-VMIL training in torch."""

@@ -1,0 +1,72 @@
+"""The spatial and spectral hypergraphs of a batch of bags (Eqs. 10 to 15).
+
+Each pixel is the centre of one hyperedge. An incidence matrix is (bags, hyperedges, pixels),
+the transpose of the paper's H. An invalid pixel is alone in its own hyperedge and in no other.
+"""
+
+import torch
+from torch import Tensor
+
+BAG_SIDE = 5
+BAG_PIXELS = BAG_SIDE**2
+
+
+def squared_distances(x: Tensor) -> Tensor:
+    """(bags, pixels, features) to (bags, pixels, pixels)."""
+    x = x - x.mean(-2, keepdim=True)  # else FP32 loses the small distances in the Gram form
+    norms = (x * x).sum(-1, keepdim=True)
+    return (norms + norms.transpose(-1, -2) - 2 * x @ x.transpose(-1, -2)).clamp(min=0)
+
+
+def nearest(distances: Tensor, neighbours: int) -> Tensor:
+    """1 for a centre, its nearest neighbours and all that tie with the last; 0 for the rest.
+
+    Real bags hold duplicate pixels, among which top-k would choose by rounding error. Past the
+    ties the membership falls along a short ramp, so that rounding cannot flip it there either.
+    """
+    last = distances.topk(neighbours + 1, largest=False).values[..., -1:]
+    slack = 2e-3 * last + 1e-4
+    return (2 - (distances - last) / slack).clamp(0, 1)
+
+
+def spatial_kernel(neighbours: int, sigma_r: float) -> Tensor:
+    """The part of Eq. 10 that depends on position alone, (pixels, pixels)."""
+    side = torch.arange(BAG_SIDE, dtype=torch.float32)
+    distances = squared_distances(torch.cartesian_prod(side, side))
+    return nearest(distances, neighbours) * torch.exp(-distances / (2 * sigma_r**2))
+
+
+def spatial_incidence(x: Tensor, valid: Tensor, kernel: Tensor, sigma_x: float) -> Tensor:
+    """Eq. 10. `valid` is (bags, pixels), 1 or 0."""
+    return _isolate(kernel * _gaussian(squared_distances(x), sigma_x), valid)
+
+
+def spectral_incidence(embedded: Tensor, valid: Tensor, neighbours: int, sigma_h: float) -> Tensor:
+    """Eq. 13."""
+    distances = squared_distances(embedded)
+    members = nearest(distances + 1e30 * (1 - valid[..., None, :]), neighbours)
+    return _isolate(members * _gaussian(distances, sigma_h), valid)
+
+
+def propagation(incidence: Tensor) -> Tensor:
+    """Eq. 14 with W = I. The Laplacian of Eq. 15 is the identity less this."""
+    edge_degree, node_degree = incidence.sum(-1, keepdim=True), incidence.sum(-2, keepdim=True)
+    half = incidence * edge_degree.rsqrt() * node_degree.rsqrt()
+    return half.transpose(-1, -2) @ half
+
+
+def laplacian(operator: Tensor) -> Tensor:
+    return _identity(operator) - operator
+
+
+def _gaussian(distances: Tensor, sigma: float) -> Tensor:
+    # The floor keeps products of two weights out of the denormals, which are very slow.
+    return torch.exp((distances / (-2 * sigma**2)).clamp(min=-30))
+
+
+def _identity(like: Tensor) -> Tensor:
+    return torch.eye(like.shape[-1], dtype=like.dtype, device=like.device)
+
+
+def _isolate(incidence: Tensor, valid: Tensor) -> Tensor:
+    return torch.maximum(incidence * valid[..., None] * valid[..., None, :], _identity(incidence))
