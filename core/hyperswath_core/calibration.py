@@ -53,14 +53,18 @@ class Calibration:
         if self.dark is None:
             return
         if self.dark.shape[1] != bands:
-            raise InputError(f"The model takes {bands} bands; dark and white have {self.dark.shape[1]}.")
+            raise InputError(
+                f"The model takes {bands} bands; dark and white have {self.dark.shape[1]}."
+            )
         dead = np.isnan(self._span[:, used]).any(1)
         if dead.all():
             raise InputError(
                 "At every sample, white is not clearly above dark in some band. Are they swapped?"
             )
         if dead.any():
-            log.warning("White is not clearly above dark at %d samples; they score NaN.", dead.sum())
+            log.warning(
+                "White is not clearly above dark at %d samples; they score NaN.", dead.sum()
+            )
 
     @cached_property
     def _span(self) -> Array:
@@ -90,7 +94,9 @@ class Calibration:
         saturation, ignore = self.limits(raw.dtype)
         with np.errstate(over="ignore"):
             values = raw.astype(np.float32, copy=False)
-            return (-LARGEST_VALUE < values) & (values < saturation) & (values != ignore)
+            return np.asarray(
+                (values > -LARGEST_VALUE) & (values < saturation) & (values != ignore)
+            )
 
     def apply(self, raw: Array, used: Array, samples: slice | Array = WHOLE_LINE) -> Array:
         """The used bands of (..., samples, bands) in float32, all NaN at an invalid pixel."""

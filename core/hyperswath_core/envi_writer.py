@@ -55,4 +55,6 @@ def envi_writer(
     with atomic_path(header) as text, atomic_path(header.with_suffix(".img")) as data:
         with data.open("wb") as file:
             yield append
-        text.write_text(header_text((lines, *last.shape[1:]), last.dtype, interleave, extra), "utf-8")
+        text.write_text(
+            header_text((lines, *last.shape[1:]), last.dtype, interleave, extra), "utf-8"
+        )

@@ -6,12 +6,11 @@ from typing import Any, Literal
 import numpy as np
 
 from hyperswath_core.arrays import Array
+from hyperswath_core.errors import BackendError
 from hyperswath_core.student import Student
 from hyperswath_core.thresholds import Thresholds
 
 Mode = Literal["pixel", "context"]
-# In probability. FP32 stays under it, and TF32 does not.
-TOLERANCE = 1e-5
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,9 +41,24 @@ class Vectors:
 
     inputs: Array
     scores: Array
+    tolerance: float  # in probability
 
-    def error(self, scores: Array) -> float:
-        return probability_error(scores, self.scores)
+    @classmethod
+    def record(cls, inputs: Array, exact: Array, single: Array, least: float) -> "Vectors":
+        """The tolerance is `least`, unless torch's own FP32 scores, `single`, come near that.
+
+        TF32 is some thousand times worse than FP32, so it fails either way.
+        """
+        return cls(inputs, exact, max(least, 8 * probability_error(single, exact)))
+
+    def verify(self, scores: Array, scorer: str) -> float:
+        """Give the error in probability, or raise if it is over the tolerance."""
+        if (error := probability_error(scores, self.scores)) > self.tolerance:
+            raise BackendError(
+                f"{scorer} is off by {error:.2g} in probability on the model's test vectors; "
+                f"the limit is {self.tolerance:.2g}."
+            )
+        return error
 
 
 @dataclass(frozen=True, eq=False)

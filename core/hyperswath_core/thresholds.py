@@ -7,7 +7,6 @@ import numpy as np
 from hyperswath_core.arrays import Array
 from hyperswath_core.errors import InputError
 
-DEFAULT_FALSE_ALARM_RATE = 1e-4
 RATES = np.logspace(-9, -1, 33)
 # The fewest background pixels over a threshold from which its rate counts as measured.
 LEAST_ALARMS = 5

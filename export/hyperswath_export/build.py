@@ -3,20 +3,25 @@
 from collections.abc import Sequence
 
 import numpy as np
+import torch
 
 from hyperswath_core.arrays import Array
+from hyperswath_core.calibration import Calibration
 from hyperswath_core.model import Model, Vectors
 from hyperswath_core.points import Point
 from hyperswath_core.scene import Scene
 from hyperswath_core.thresholds import Thresholds
 from hyperswath_core.tiling import Progress, no_progress
 from hyperswath_export.teacher_graph import export_teacher
+from hyperswath_runtime.backends.onnx_runtime import OnnxBackend
 from hyperswath_runtime.context import ContextMode
 from hyperswath_train.bags import Bags, make_bags
 from hyperswath_train.fit import fit
 from hyperswath_train.hypergraphs import BAG_SIDE
 from hyperswath_train.recipes import Recipe
 from hyperswath_train.student import reference_scores
+
+TOLERANCE = 1e-5  # in probability
 
 
 def build_model(
@@ -36,12 +41,15 @@ def build_model(
         return reference_scores(student, _all_bands(spectra, bags.used, bands))
 
     teacher, tile_vectors = export_teacher(fitted.context, _test_tile(bags))
-    context = ContextMode(teacher, bags.used, len(bags.classes), 1)
+    context = ContextMode(teacher, OnnxBackend(student, Calibration(), 1))
     context.prove(tile_vectors)
 
     held_out = bags.held_out.reshape(-1, BAG_SIDE, len(bags.used))
     valid = np.isfinite(held_out[..., 0])
-    thresholds = Thresholds.fit(score(held_out[valid])), Thresholds.fit(context.score_tile(held_out)[valid])
+    thresholds = (
+        Thresholds.fit(score(held_out[valid])),
+        Thresholds.fit(context.score_tile(held_out)[valid]),
+    )
 
     best = np.nan_to_num(score(bags.positives), nan=-np.inf).argmax(1)
     picked = np.take_along_axis(bags.positives, best[..., None], 1)
@@ -56,7 +64,12 @@ def build_model(
         student=student,
         teacher=teacher,
         thresholds={"pixel": thresholds[0], "context": thresholds[1]},
-        vectors={"pixel": Vectors(spectra, score(mixed)), "context": tile_vectors},
+        vectors={
+            "pixel": Vectors.record(
+                spectra, score(mixed), reference_scores(student, spectra, torch.float32), TOLERANCE
+            ),
+            "context": tile_vectors,
+        },
         targets=targets,
         spread=np.sqrt(fitted.background.covariance.diagonal()).astype(np.float32),
         training={"recipe": recipe.name, "seed": seed, "points": len(bags.positives)},

@@ -4,7 +4,6 @@ import io
 import warnings
 from copy import deepcopy
 
-import numpy as np
 import onnx
 import torch
 
@@ -12,6 +11,9 @@ from hyperswath_core.arrays import Array
 from hyperswath_core.model import Teacher, Vectors
 from hyperswath_runtime.student_graph import OPSET
 from hyperswath_train.context import ContextNet
+
+# In probability. Hyperedge membership amplifies rounding, so this is looser than the student's.
+TOLERANCE = 2e-4
 
 
 def export_teacher(net: ContextNet, tile: Array) -> tuple[Teacher, Vectors]:
@@ -32,5 +34,6 @@ def export_teacher(net: ContextNet, tile: Array) -> tuple[Teacher, Vectors]:
         )
     graph = onnx.load_from_string(buffer.getvalue())
     onnx.helper.strip_doc_string(graph)  # they can hold paths of the training machine
-    expected = np.asarray(deepcopy(net).double()(torch.from_numpy(tile).double()))
-    return Teacher(graph.SerializeToString(), net.halo, net.recipe.stride), Vectors(tile, expected)
+    expected = deepcopy(net).double()(torch.from_numpy(tile).double()).numpy()
+    vectors = Vectors.record(tile, expected, net(torch.from_numpy(tile)).numpy(), TOLERANCE)
+    return Teacher(graph.SerializeToString(), net.halo, net.recipe.stride), vectors

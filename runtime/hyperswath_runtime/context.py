@@ -7,30 +7,24 @@ import numpy as np
 
 from hyperswath_core.arrays import Array
 from hyperswath_core.calibration import Calibration
-from hyperswath_core.errors import BackendError
 from hyperswath_core.model import Teacher, Vectors
 from hyperswath_core.tiling import spans, windows
-from hyperswath_runtime.onnx_session import open_session
-
-TILE_BAGS = 12  # along each side; larger tiles fall out of the cache
-# In probability. Hyperedge membership amplifies rounding, so this is looser than the student's.
-TOLERANCE = 2e-4
+from hyperswath_runtime.backends.base import Backend
 
 
 class ContextMode:
-    def __init__(self, teacher: Teacher, used: Array, classes: int, threads: int) -> None:
-        self.teacher, self.used, self.classes = teacher, used, classes
-        self.tile_side = TILE_BAGS * teacher.stride
-        # Whole tiles on separate threads scale better than threads inside small operators.
-        self._session = open_session(teacher.graph, 1)
-        self._pool = ThreadPoolExecutor(threads, "hyperswath-context")
+    def __init__(self, teacher: Teacher, backend: Backend) -> None:
+        self.teacher, self.used, self.classes = (
+            teacher,
+            backend.student.used,
+            backend.student.classes,
+        )
+        self.tile_side = backend.context_tile_bags * teacher.stride
+        self._session = backend.context_session(teacher.graph)
+        self._pool = ThreadPoolExecutor(backend.threads, "hyperswath-context")
 
     def prove(self, vectors: Vectors) -> None:
-        if (error := vectors.error(self.score_tile(vectors.inputs))) > TOLERANCE:
-            raise BackendError(
-                f"Context Mode is off by {error:.2g} in probability on the model's test vectors; "
-                f"the limit is {TOLERANCE:g}."
-            )
+        vectors.verify(self.score_tile(vectors.inputs), "Context Mode")
 
     def score_tile(self, tile: Array) -> Array:
         """Calibrated values with their halo to scores, as `Teacher` describes."""
@@ -47,7 +41,12 @@ class ContextMode:
         return scores[lines.start - first :]
 
     def _fill(
-        self, cube: Array, calibration: Calibration, first: int, scores: Array, tile: tuple[slice, slice]
+        self,
+        cube: Array,
+        calibration: Calibration,
+        first: int,
+        scores: Array,
+        tile: tuple[slice, slice],
     ) -> None:
         halo, stride = self.teacher.halo, self.teacher.stride
         height, width, _ = scores[tile].shape

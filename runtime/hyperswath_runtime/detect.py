@@ -17,7 +17,10 @@ STRIP_PIXELS = 200_000
 def score_strips(detector: Detector, cube: Array, mode: Mode) -> Iterator[tuple[slice, Array]]:
     detector.check(cube.shape, cube.dtype)
     for strip in spans(len(cube), max(1, STRIP_PIXELS // cube.shape[1])):
-        yield strip, detector.score(cube[strip]) if mode == "pixel" else detector.context(cube, strip)
+        yield (
+            strip,
+            detector.score(cube[strip]) if mode == "pixel" else detector.context(cube, strip),
+        )
 
 
 def detect_scene(

@@ -16,7 +16,9 @@ def write_detections(
     folder: Path, detections: Array, classes: Sequence[str], grid: MapGrid | None
 ) -> None:
     """Write `detections.csv`, strongest first, and with a grid `detections.geojson`."""
-    found = detections[np.lexsort([*(detections[k] for k in ("class", "sample", "line")), -detections["peak"]])]
+    found = detections[
+        np.lexsort([*(detections[k] for k in ("class", "sample", "line")), -detections["peak"]])
+    ]
     columns = {name: found[name].tolist() for name in found.dtype.names or ()}
     columns["class"] = [classes[index] for index in columns["class"]]
     columns["peak"] = found["peak"].astype(float).round(4).tolist()

@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -14,9 +14,7 @@ from hyperswath_core.errors import InputError
 from hyperswath_core.model import Model
 from hyperswath_core.model_file import load_model
 from hyperswath_runtime.backends import backend_class, choose_backend
-
-if TYPE_CHECKING:
-    from hyperswath_runtime.context import ContextMode
+from hyperswath_runtime.context import ContextMode
 
 
 def available_cores() -> int:
@@ -55,8 +53,8 @@ class Detector:
         saturation: float | None = None,
     ) -> "Detector":
         """With `dark` and `white`, each (samples, bands), the cubes to come hold raw counts."""
-        references = (None if x is None else np.array(x, np.float64) for x in (dark, white))
-        calibration = Calibration(*references, saturation=saturation)  # type: ignore[misc]
+        dark, white = (None if x is None else np.array(x, np.float64) for x in (dark, white))
+        calibration = Calibration(dark, white, saturation=saturation)
         return cls(load_model(Path(path)), calibration, backend, threads)
 
     @property
@@ -105,10 +103,7 @@ class Detector:
             raise InputError(f"Dark and white have {samples} samples and the data has {shape[1]}.")
 
     @cached_property
-    def _context(self) -> "ContextMode":
-        from hyperswath_runtime.context import ContextMode
-
-        model = self.model
-        mode = ContextMode(model.teacher, model.student.used, len(model.classes), self.threads)
-        mode.prove(model.vectors["context"])
+    def _context(self) -> ContextMode:
+        mode = ContextMode(self.model.teacher, self._engine)
+        mode.prove(self.model.vectors["context"])
         return mode

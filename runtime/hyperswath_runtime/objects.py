@@ -33,7 +33,9 @@ class ObjectJoiner:
 
     def __post_init__(self) -> None:
         self._open = NO_DETECTIONS
-        self._frontier = np.empty((0, 0), np.intp)  # which open one each pixel of the last line is in
+        self._frontier = np.empty(
+            (0, 0), np.intp
+        )  # which open one each pixel of the last line is in
         self._next_line = 0
 
     def add(self, first_line: int, scores: Array) -> Array:

@@ -16,12 +16,13 @@ RING_COLOURS = ("#ff3b30", "#00e5ff", "#ffd60a", "#ff5cf4", "#ffffff", "#ff9500"
 
 
 class Quicklook:
-    """A large scene is thinned, and its scores are thinned by their maximum so no target is lost."""
+    """A large scene is thinned; its scores by their maximum, so that no target is lost."""
 
     def __init__(self, scene: Scene, used: Array, thresholds: Array) -> None:
         self.scene, self.used, self.thresholds = scene, used, thresholds
-        self.steps = -(-np.array(scene.cube.shape[:2]) // LARGEST_SIDE)
-        self.margins = np.full(-(-scene.cube.shape[:2] // self.steps), np.nan, np.float32)
+        size = np.array(scene.cube.shape[:2])
+        self.steps = -(-size // LARGEST_SIDE)
+        self.margins = np.full(-(-size // self.steps), np.nan, np.float32)
 
     def add(self, first_line: int, scores: Array) -> None:
         margins = np.fmax.reduce(scores - self.thresholds, axis=-1)
@@ -42,7 +43,10 @@ class Quicklook:
         for found in np.sort(detections, order="peak")[-MOST_RINGS:]:
             first = np.array([found["first_line"], found["first_sample"]])
             last = np.array([found["last_line"], found["last_sample"]]) + 1
-            (top, left), (bottom, right) = first * zoom / self.steps - 5, last * zoom / self.steps + 5
+            (top, left), (bottom, right) = (
+                first * zoom / self.steps - 5,
+                last * zoom / self.steps + 5,
+            )
             ink = RING_COLOURS[found["class"] % len(RING_COLOURS)]
             pen.rounded_rectangle((left, top, right, bottom), 6, outline=ink, width=2)
         picture = Image.new("RGB", (2 * width + 8, height), "white")

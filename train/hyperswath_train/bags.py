@@ -45,7 +45,9 @@ def make_bags(scenes: Sequence[Scene], points: Sequence[Point], seed: int) -> Ba
     for scene, own in zip(scenes, _points_by_scene(scenes, points), strict=True):
         size = np.array(scene.cube.shape[:2])
         centres = np.array([(point.line, point.sample) for point in own], int).reshape(-1, 2)
-        is_class = np.array([[p.label == c for c in classes] for p in own]).reshape(-1, len(classes))
+        is_class = np.array([[p.label == c for c in classes] for p in own]).reshape(
+            -1, len(classes)
+        )
         corners = (centres - BAG_SIDE // 2).clip(0, (size - BAG_SIDE).clip(0))
         positives.append(_cut(scene, corners, used))
         near = np.abs(centres[:, None] - centres).max(-1, initial=0) <= GUARD
@@ -70,7 +72,7 @@ def make_bags(scenes: Sequence[Scene], points: Sequence[Point], seed: int) -> Ba
     usable = _filled(spectra)
     if not usable.all():
         log.warning("%d points have no valid pixel near them and are left out.", (~usable).sum())
-    for name, present in zip(classes, labelled[usable].any(0), strict=True):
+    for name, present in zip(classes, labelled[usable].sum(0), strict=True):
         if not present:
             raise InputError(f"No point of the class {name!r} lies on valid pixels of a scene.")
     held = round(HELD_OUT * len(background))

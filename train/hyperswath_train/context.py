@@ -19,7 +19,9 @@ class ContextNet(nn.Module):
     mean: Tensor
     transform: Tensor
 
-    def __init__(self, teacher: Teacher, student: StudentNet, mean: Array, transform: Array) -> None:
+    def __init__(
+        self, teacher: Teacher, student: StudentNet, mean: Array, transform: Array
+    ) -> None:
         super().__init__()
         self.teacher, self.student, self.recipe = teacher, student, teacher.recipe
         self.halo = (BAG_SIDE - self.recipe.stride) // 2

@@ -36,6 +36,8 @@ def refine(
     fidelity, smoothing = confidence(posterior) + DELTA, recipe.smoothing_weight * laplacian
     refined = posterior
     for _ in range(recipe.refine_steps):
-        slope = gradient(refined, posterior, fidelity, smoothing, valid, labels, recipe.label_weight)
+        slope = gradient(
+            refined, posterior, fidelity, smoothing, valid, labels, recipe.label_weight
+        )
         refined = (refined - recipe.refine_rate * slope).clamp(0, 1)
     return refined

@@ -56,7 +56,8 @@ def unfold(student: Student) -> StudentNet:
     return net.eval().requires_grad_(False)
 
 
-def reference_scores(student: Student, spectra: Array) -> Array:
-    """(..., bands) to (..., classes) in float64: what every back end has to reproduce."""
-    centred = spectra[..., student.used].astype(np.float64) - student.mean
-    return np.asarray(unfold(student).double()(torch.from_numpy(centred)))
+def reference_scores(student: Student, spectra: Array, dtype: torch.dtype = torch.float64) -> Array:
+    """(..., bands) to (..., classes). In float64 this is what every back end has to reproduce."""
+    centred = torch.tensor(spectra[..., student.used], dtype=dtype) - torch.tensor(student.mean)
+    scores: Array = unfold(student).to(dtype)(centred).numpy()
+    return scores

@@ -5,7 +5,7 @@ from pkgutil import resolve_name
 
 from hyperswath_core.calibration import Calibration
 from hyperswath_core.errors import BackendError, InputError
-from hyperswath_core.model import TOLERANCE, Model
+from hyperswath_core.model import Model
 from hyperswath_runtime.backends.base import Backend
 
 log = logging.getLogger(__name__)
@@ -48,9 +48,4 @@ def choose_backend(name: str, model: Model) -> str:
 def _prove(name: str, model: Model) -> None:
     vectors = model.vectors["pixel"]
     backend = backend_class(name)(model.student, Calibration(), 1)
-    error = vectors.error(backend.score([vectors.inputs[None]])[0])
-    if error > TOLERANCE:
-        raise BackendError(
-            f"The {name} back end is off by {error:.2g} in probability on the model's test "
-            f"vectors; the limit is {TOLERANCE:g}."
-        )
+    vectors.verify(backend.score([vectors.inputs[None]])[0], f"The {name} back end")

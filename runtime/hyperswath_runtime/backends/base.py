@@ -2,16 +2,20 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from typing import Any
 
 from hyperswath_core.arrays import Array
 from hyperswath_core.calibration import Calibration
 from hyperswath_core.student import Student
+from hyperswath_runtime.onnx_session import open_session
 
 BATCH_PIXELS = 10_000
 
 
 class Backend(ABC):
     """Calibration, the validity test and the student. Callers have checked the shapes."""
+
+    context_tile_bags = 12  # along each side of a tile; larger ones fall out of a CPU's cache
 
     def __init__(self, student: Student, calibration: Calibration, threads: int) -> None:
         self.student = student
@@ -31,3 +35,8 @@ class Backend(ABC):
     def score_spectrum(self, spectrum: Array) -> Array:
         """(bands,) to (classes,)."""
         return self.score([spectrum[None, None]]).reshape(-1)
+
+    def context_session(self, graph: bytes) -> Any:
+        """The ONNX Runtime session in which Context Mode runs beside this back end."""
+        # Whole tiles on separate threads scale better than threads inside small operators.
+        return open_session(graph, 1)

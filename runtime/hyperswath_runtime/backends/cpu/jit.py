@@ -41,7 +41,9 @@ def kernel(function: Function) -> Function:
 
 def step(function: Function) -> Function:
     """A compiled function that only kernels call, inlined so that vectors stay in registers."""
-    return cast(Function, numba.njit(function, forceinline=True, no_cpython_wrapper=True, **_OPTIONS))
+    return cast(
+        Function, numba.njit(function, forceinline=True, no_cpython_wrapper=True, **_OPTIONS)
+    )
 
 
 def intrinsic(typer: Callable[..., Any]) -> Callable[..., Any]:

@@ -88,7 +88,9 @@ def _dense(inputs: Pointer, count: int, weights: Pointer, outputs: Pointer, firs
     at = first * (count + 1)
     sums = add_outer(filled(BLOCK, 0.0), filled(PARTS, 1.0), weights, at)
     for k in range(count):
-        sums = add_outer(sums, load(PARTS, inputs, k * TILE, LANES), weights, at + (k + 1) * OUTPUTS)
+        sums = add_outer(
+            sums, load(PARTS, inputs, k * TILE, LANES), weights, at + (k + 1) * OUTPUTS
+        )
     store(sums, outputs, first * TILE, LANES)
 
 

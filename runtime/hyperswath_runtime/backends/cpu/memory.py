@@ -115,7 +115,15 @@ def _read(builder: Any, dtype: np.dtype[Any], address: Any, mask: Any) -> Any:
 
 @intrinsic
 def convert(
-    _: Any, kind: Any, address: Any, stride: Any, count: Any, lanes: Any, to: Any, at: Any, step: Any
+    _: Any,
+    kind: Any,
+    address: Any,
+    stride: Any,
+    count: Any,
+    lanes: Any,
+    to: Any,
+    at: Any,
+    step: Any,
 ) -> Any:
     """Copy `count` runs of `lanes` values of `KINDS[kind]`, `stride` bytes apart, as float32.
 

@@ -58,7 +58,9 @@ def _lanewise(emit: Callable[..., Any]) -> Callable[..., Any]:
 
         def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
             columns = []
-            for kind, value in zip(operands, cgutils.unpack_tuple(builder, *arguments), strict=True):
+            for kind, value in zip(
+                operands, cgutils.unpack_tuple(builder, *arguments), strict=True
+            ):
                 if isinstance(kind, Vectors):
                     columns.append(registers(builder, value))
                     continue

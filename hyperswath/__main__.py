@@ -1,0 +1,3 @@
+from hyperswath.cli import main
+
+main()

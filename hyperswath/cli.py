@@ -1,0 +1,49 @@
+"""The `hyperswath` command: its subcommands, logging and exit codes."""
+
+import logging
+import sys
+
+import typer
+
+from hyperswath.commands import bench, detect, export, info, train
+from hyperswath_core.errors import HyperswathError
+
+# The extra that installs each optional package.
+EXTRAS = {"torch": "train", "matplotlib": "train", "pymoo": "train", "spectral": "bench"}
+
+app = typer.Typer(
+    help="Onboard target detection for line-scan hyperspectral cameras.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (
+    info.info,
+    train.train,
+    detect.detect,
+    export.export,
+):
+    app.command()(command)
+app.add_typer(bench.app, name="bench")
+
+
+def main() -> None:
+    handler = logging.StreamHandler()
+    handler.addFilter(lambda record: record.name.startswith("hyperswath"))
+    logging.basicConfig(format="%(message)s", level=logging.INFO, handlers=[handler])
+    try:
+        app(prog_name="hyperswath")
+    except HyperswathError as error:
+        sys.exit(f"Error: {error}")
+    except OSError as error:
+        sys.exit(
+            f"Error: {error.filename}: {error.strerror}." if error.filename else f"Error: {error}."
+        )
+    except ModuleNotFoundError as error:
+        if error.name not in EXTRAS:
+            raise
+        sys.exit(
+            f"Error: this needs {error.name}. In Hyperswath's folder, run: "
+            f"pip install '.[{EXTRAS[error.name]}]'"
+        )

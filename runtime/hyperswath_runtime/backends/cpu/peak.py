@@ -1,0 +1,21 @@
+"""The most multiply-adds that one core can do, to measure the kernel against."""
+
+from hyperswath_runtime.backends.cpu.jit import kernel
+from hyperswath_runtime.backends.cpu.machine import LANES
+from hyperswath_runtime.backends.cpu.memory import load, on_stack, store
+from hyperswath_runtime.backends.cpu.vectors import fma
+
+CHAINS = 12  # independent, to cover the latency of every FMA unit
+
+
+@kernel
+def multiply_add(count: int) -> float:
+    """Do `count` multiply-adds with no memory traffic."""
+    memory = on_stack(CHAINS * LANES)
+    for i in range(CHAINS * LANES):
+        memory[i] = i + count  # distinct, or the compiler would merge the chains
+    sums = load(CHAINS, memory, 0, LANES)
+    for _ in range(count // (CHAINS * LANES)):
+        sums = fma(sums, 0.999, 0.001)
+    store(sums, memory, 0, LANES)
+    return float(memory[count % (CHAINS * LANES)])
