@@ -14,8 +14,9 @@ log = logging.getLogger(__name__)
 
 # Values of this size or more are fill, such as -3.4e38, and would overflow FP32 when squared.
 LARGEST_VALUE = 1e12
-# White is clearly above dark when the gap is over this share of the band's median gap.
-LEAST_SPAN = 0.01
+# White is clearly above dark when the gap is over this share of the band's median gap, and over
+# the second share of the median of all bands.
+LEAST_SPAN, LEAST_SPAN_OF_ALL = 0.01, 0.001
 WHOLE_LINE = slice(None)
 
 
@@ -35,6 +36,10 @@ class Calibration:
     saturation: float | None = None
 
     def __post_init__(self) -> None:
+        if not 0 < self.scale < np.inf:
+            raise InputError(f"The scale must be a number above zero, not {self.scale:g}.")
+        if self.saturation is not None and not self.saturation > 0:
+            raise InputError(f"The saturation level must be above zero, not {self.saturation:g}.")
         if (self.dark is None) != (self.white is None):
             raise InputError("Give both a dark and a white reference, or neither.")
         dark, white = np.shape(self.dark), np.shape(self.white)  # type: ignore[arg-type]
@@ -70,7 +75,9 @@ class Calibration:
     def _span(self) -> Array:
         span = np.asarray(self.white, np.float64) - np.asarray(self.dark, np.float64)
         span[~np.isfinite(span)] = 0
-        return np.where(span > LEAST_SPAN * np.median(span, axis=0).clip(0), span, np.nan)
+        usual = np.median(span, axis=0).clip(0)
+        least = np.maximum(LEAST_SPAN * usual, LEAST_SPAN_OF_ALL * np.median(usual))
+        return np.where(span > least, span, np.nan)
 
     def affine(self, used: Array, samples: slice | Array = WHOLE_LINE) -> tuple[Array, Array]:
         """Float64 `gain, offset` for `raw * gain + offset`, each (samples or 1, used bands).

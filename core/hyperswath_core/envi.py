@@ -65,7 +65,10 @@ def _map(data: Path, shape: tuple[int, ...], dtype: np.dtype, fields: dict[str, 
         raise ValueError(f"the interleave {interleave!r} is not bil, bip or bsq.")
     axes, offset = AXES[interleave], int(fields.get("header_offset") or 0)
     expected, found = offset + int(np.prod(shape)) * dtype.itemsize, data.stat().st_size
-    if found != expected:
+    if fields.get("hyperswath_recording") == "open":
+        line = shape[1] * shape[2] * dtype.itemsize
+        shape = ((found - offset) // line, *shape[1:])
+    elif found != expected:
         raise ValueError(f"the header calls for {expected:,} bytes and {data.name} has {found:,}.")
     dtype = dtype.newbyteorder(">" if int(fields.get("byte_order") or 0) else "<")
     stored = np.memmap(data, dtype, "r", offset, tuple(shape[axis] for axis in axes))

@@ -6,7 +6,7 @@ from typing import Any, Literal
 import numpy as np
 
 from hyperswath_core.arrays import Array
-from hyperswath_core.errors import BackendError
+from hyperswath_core.errors import BackendError, InputError
 from hyperswath_core.student import Student
 from hyperswath_core.thresholds import Thresholds
 
@@ -15,10 +15,16 @@ Mode = Literal["pixel", "context"]
 
 @dataclass(frozen=True, eq=False)
 class Bands:
-    """The sensor that the model was trained on; one entry per band, used or not."""
+    """A sensor; one entry per band, used or not."""
 
     wavelength_nm: Array | None = None
     fwhm_nm: Array | None = None
+    good: Array | None = None  # a mask, from the header's `bbl`
+
+    def __post_init__(self) -> None:
+        lists = [x for x in (self.wavelength_nm, self.fwhm_nm, self.good) if x is not None]
+        if any(x.shape != (lists[0].size,) or not np.isfinite(x).all() for x in lists):
+            raise InputError("Wavelengths and band widths must be finite numbers, one per band.")
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,6 +79,11 @@ class Model:
     spread: Array  # (used bands,): the background's standard deviation round `student.mean`
     training: dict[str, Any]  # recipe, seed and counts, for people to read
     id: str = ""  # set by loading: the start of the file's checksum
+
+    @property
+    def typical(self) -> Array:
+        """The level of the training data: each used band's root mean square."""
+        return np.asarray(np.hypot(self.student.mean, self.spread))
 
 
 def probability_error(scores: Array, expected: Array) -> float:

@@ -28,3 +28,7 @@ def _reference(path: Path | None, scene: Scene) -> Array | None:
             f"{scene.path} has samples, bands {scene.cube.shape[1:]} and {path} {cube.shape[1:]}."
         )
     return np.asarray(cube.mean(0, dtype=np.float64))
+
+
+def read_reference(path: Path) -> Array:
+    return np.asarray(open_envi(path).cube.mean(0, dtype=np.float64))

@@ -8,17 +8,17 @@ import numpy as np
 from hyperswath_core.arrays import Array
 from hyperswath_core.calibration import Calibration
 from hyperswath_core.model import Teacher, Vectors
+from hyperswath_core.resampling import Resampling
 from hyperswath_core.tiling import spans, windows
 from hyperswath_runtime.backends.base import Backend
 
 
 class ContextMode:
-    def __init__(self, teacher: Teacher, backend: Backend) -> None:
-        self.teacher, self.used, self.classes = (
-            teacher,
-            backend.student.used,
-            backend.student.classes,
-        )
+    def __init__(
+        self, teacher: Teacher, backend: Backend, resampling: Resampling | None = None
+    ) -> None:
+        self.teacher, self.resampling = teacher, resampling
+        self.used, self.classes = backend.student.used, backend.student.classes
         self.tile_side = backend.context_tile_bags * teacher.stride
         self._session = backend.context_session(teacher.graph)
         self._pool = ThreadPoolExecutor(backend.threads, "hyperswath-context")
@@ -53,4 +53,5 @@ class ContextMode:
         shape = height + -height % stride + 2 * halo, width + -width % stride + 2 * halo
         corner = np.array([[first + tile[0].start - halo, tile[1].start - halo]])
         values = windows(cube, corner, shape, calibration, self.used)[0]
+        values = self.resampling(values) if self.resampling else values
         scores[tile] = self.score_tile(values)[:height, :width]
