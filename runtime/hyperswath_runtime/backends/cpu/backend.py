@@ -1,5 +1,6 @@
 """The Numba back end: hands lines to the kernel, on several threads."""
 
+import threading
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -27,6 +28,7 @@ class NumbaBackend(Backend):
         self._classes = student.classes
         self._scratch_size = scratch_size(student.bands, len(student.bias1), len(student.bias2))
         self._limits = {kind: calibration.limits(kind) for kind in KINDS if kind.isnative}
+        self._local = threading.local()
         self._pool = ThreadPoolExecutor(max(1, threads - 1), "hyperswath-kernel")
 
     def score(self, parts: Sequence[Array]) -> Array:
@@ -69,7 +71,9 @@ class NumbaBackend(Backend):
                 helper.result()
 
     def _work(self, job: Array, *held: Any) -> None:
-        score_lines(self._network.address, address(job), np.zeros(self._scratch_size, FLOAT32))
+        if not hasattr(self._local, "scratch"):
+            self._local.scratch = np.zeros(self._scratch_size, FLOAT32)
+        score_lines(self._network.address, address(job), self._local.scratch)
 
 
 def _strides(lines: Array) -> tuple[int, int]:

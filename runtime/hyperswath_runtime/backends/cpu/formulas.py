@@ -36,17 +36,17 @@ def gelu(x: Any) -> Any:
 
 
 @step
-def screen(raw: Any, peak: Any, saturation: float, ignore: float) -> tuple[Any, Any]:
-    """`raw` with NaN where it is saturated or ignored, and the largest magnitude so far."""
-    size = absolute(raw)
-    kept = if_equal(raw, ignore, np.nan, if_less(raw, saturation, raw, np.nan))
-    return kept, if_less(peak, size, size, peak)
+def screen(raw: Any, low: Any, high: Any, ignore: float) -> tuple[Any, Any, Any]:
+    """`raw` with NaN where it is to be ignored, and the pixel's range so far, which starts at 0."""
+    kept = if_equal(raw, ignore, np.nan, raw)
+    return kept, if_less(raw, low, raw, low), if_less(high, raw, raw, high)
 
 
 @step
-def validity(peak: Any) -> Any:
-    """1, or NaN for a pixel whose largest magnitude shows it to be all zero or fill."""
-    return if_less(0.0, peak, if_less(peak, LARGEST_VALUE, 1.0, np.nan), np.nan)
+def validity(low: Any, high: Any, saturation: float) -> Any:
+    """1, or NaN for a pixel whose range shows it to be all zero, saturated or fill."""
+    in_range = if_less(high, saturation, if_less(-LARGEST_VALUE, low, 1.0, np.nan), np.nan)
+    return if_less(low, high, in_range, np.nan)
 
 
 @step

@@ -1,8 +1,8 @@
 """Raw lines to scores, a tile at a time, with a pixel in each lane.
 
-A piece is up to LANES neighbouring samples of one line, and a tile is PARTS pieces. A tile's
-values are kept as rows of TILE floats, one row per band or hidden unit, so a BIL line needs no
-transposing and LayerNorm no shuffles.
+A piece is up to LANES neighbouring samples of one line, and a tile is PARTS pieces. Each band and
+each hidden unit of a piece fills one register, so a BIL line needs no transposing and LayerNorm
+no shuffles. While a tile is in the first layer, the next one's data is fetched into the cache.
 """
 
 from typing import Any
@@ -20,6 +20,7 @@ from hyperswath_runtime.backends.cpu.memory import (
     floats_at,
     load,
     longs_at,
+    prefetch,
     store,
     viewer,
 )
@@ -28,8 +29,7 @@ from hyperswath_runtime.backends.cpu.vectors import add_outer, filled, fma, mult
 
 BLOCK = PARTS * OUTPUTS
 # Pieces are taken down strips this many pieces wide, so that a strip's calibration stays in cache.
-STRIP = 128 // LANES
-CLAIM = 4  # tiles that a thread takes at a time
+STRIP = 64 // LANES
 
 # `claimed` is first, so the record's address is that counter's. `starts` points to one address
 # per line. Strides are in bytes, and one of them is `itemsize`.
@@ -51,47 +51,76 @@ def _locate(job: Any, piece: int) -> tuple[int, int, int]:
 
 
 @step
-def _gather(job: Any, bands: int, piece: int, rows: Pointer, at: int, staging: Pointer) -> None:
-    """The piece's stored values as float32, in one part of `rows`."""
+def _sources(net: Any, job: Any, piece: int) -> tuple[int, int, int]:
+    """The addresses of the piece's first value and its calibration, and its number of samples."""
     line, sample, count = _locate(job, piece)
     start = longs_at(job.starts)[line] + sample * job.sample_stride
+    return start, net.affine + 4 * net.column_step * (sample // LANES), count
+
+
+@step
+def _gather(job: Any, bands: int, start: int, count: int, part: Pointer) -> None:
+    """A piece's stored values as float32, one register per band."""
     if job.sample_stride == job.itemsize:
-        convert(job.kind, start, job.band_stride, bands, count, rows, at, TILE)
+        convert(job.kind, start, job.band_stride, bands, count, part, 0, LANES)
         return
     whole, rest = divmod(bands, LANES)
     run, square = LANES * job.itemsize, LANES * LANES
     for lane in range(count):
-        pixel, to = start + lane * job.sample_stride, lane * LANES
-        convert(job.kind, pixel, run, whole, LANES, staging, to, square)
+        pixel, at = start + lane * job.sample_stride, lane * LANES
+        convert(job.kind, pixel, run, whole, LANES, part, at, square)
         if rest:
-            convert(job.kind, pixel + whole * run, 0, 1, rest, staging, to + whole * square, 0)
-    for band in range(0, bands, LANES):
-        store(transpose(load(LANES, staging, band * LANES, LANES)), rows, at + band * TILE, TILE)
+            convert(job.kind, pixel + whole * run, 0, 1, rest, part, at + whole * square, 0)
+    for at in range(0, bands * LANES, square):
+        store(transpose(load(LANES, part, at, LANES)), part, at, LANES)
 
 
 @step
-def _calibrate(net: Any, job: Any, piece: int, rows: Pointer, at: int) -> Any:
-    """Turn one part of `rows` into the student's centred inputs, and give its `validity`."""
-    affine = floats_at(net.affine + 4 * net.column_step * (_locate(job, piece)[1] // LANES))
-    used, peak = longs_at(net.used), filled(1, 0.0)
-    saturation, ignore = job.saturation, job.ignore
+def _calibrate(net: Any, job: Any, affine: Pointer, part: Pointer) -> Any:
+    """Turn a piece's values into the student's centred inputs, and give its `validity`."""
+    used, ignore = longs_at(net.used), job.ignore
+    low = high = filled(1, 0.0)
     for k in range(net.inputs):
-        raw, peak = screen(load(1, rows, at + used[k] * TILE, 0), peak, saturation, ignore)
+        raw, low, high = screen(load(1, part, used[k] * LANES, 0), low, high, ignore)
         gain, offset = load(1, affine, 2 * k * LANES, 0), load(1, affine, (2 * k + 1) * LANES, 0)
-        store(fma(raw, gain, offset), rows, at + k * TILE, 0)
-    return validity(peak)
+        store(fma(raw, gain, offset), part, k * LANES, 0)
+    return validity(low, high, job.saturation)
 
 
 @step
-def _dense(inputs: Pointer, count: int, weights: Pointer, outputs: Pointer, first: int) -> None:
-    """OUTPUTS units from `first` on."""
+def _dense(
+    inputs: Pointer,
+    layout: tuple[int, int, int],
+    weights: Pointer,
+    outputs: Pointer,
+    first: int,
+    ahead: tuple[int, int],
+) -> None:
+    """OUTPUTS units from `first` on, while prefetching from an address in steps.
+
+    `layout` is the number of inputs, and the floats from input to input and from piece to piece.
+    """
+    count, row_step, part_step = layout
     at = first * (count + 1)
     sums = add_outer(filled(BLOCK, 0.0), filled(PARTS, 1.0), weights, at)
     for k in range(count):
-        sums = add_outer(
-            sums, load(PARTS, inputs, k * TILE, LANES), weights, at + (k + 1) * OUTPUTS
-        )
+        if ahead[1]:
+            prefetch(ahead[0] + k * ahead[1])
+        row = load(PARTS, inputs, k * row_step, part_step)
+        sums = add_outer(sums, row, weights, at + (k + 1) * OUTPUTS)
     store(sums, outputs, first * TILE, LANES)
+
+
+@step
+def _upcoming(net: Any, job: Any, pieces: range, turn: int) -> tuple[int, int]:
+    """What to prefetch during one block of the first layer: a third of what a piece will read."""
+    piece, third = pieces.start + turn // 3, turn % 3
+    if piece >= pieces.stop:
+        return 0, 0
+    start, affine, _ = _sources(net, job, piece)
+    if third:
+        return affine + 4 * LANES * (third - 1), 8 * LANES
+    return start, job.band_stride if job.sample_stride == job.itemsize else LANES * job.itemsize
 
 
 @step
@@ -130,33 +159,46 @@ def _finish(net: Any, job: Any, pieces: range, narrow: Pointer, factor: Any, row
 
 def scratch_size(bands: int, wide: int, narrow: int) -> int:
     """The floats that one thread needs."""
-    return (bands + LANES) * (TILE + LANES) + (wide + narrow + 2 * OUTPUTS + 1) * TILE + 16
+    return (bands + LANES + wide + narrow + 2 * OUTPUTS + 1) * TILE + 16
+
+
+@step
+def _claim(work: int, total: int) -> range:
+    first = fetch_add(longs_at(work), PARTS)
+    return range(first, min(first + PARTS, total))
 
 
 @kernel
 def score_lines(network: int, work: int, scratch: Array) -> None:
     """Score tiles of the JOB at `work` until none is left. Threads may share one job."""
     net, job = network_at(network), job_at(work)
-    start = (np.int64(scratch.ctypes.data) + 63) // 64 * 64
-    rows, start = floats_at(start), start + 4 * (net.bands + LANES) * TILE
-    staging, start = floats_at(start), start + 4 * (net.bands + LANES) * LANES
+    part_size = (net.bands + LANES) * LANES
+    parts = (np.int64(scratch.ctypes.data) + 63) // 64 * 64
+    start = parts + 4 * PARTS * part_size
     wide, start = floats_at(start), start + 4 * (net.wide + OUTPUTS) * TILE
     narrow, row = floats_at(start), floats_at(start + 4 * (net.narrow + OUTPUTS) * TILE)
 
     total = -(-job.samples // LANES) * job.lines
-    while True:
-        claimed = fetch_add(longs_at(work), CLAIM * PARTS)
-        if claimed >= total:
-            return
-        for first in range(claimed, min(claimed + CLAIM * PARTS, total), PARTS):
-            pieces = range(first, min(first + PARTS, total))
-            for piece in pieces:
-                at = (piece - first) * LANES
-                _gather(job, net.bands, piece, rows, at, staging)
-                store(_calibrate(net, job, piece, rows, at), row, at, 0)
-            for unit in range(0, net.wide, OUTPUTS):
-                _dense(rows, net.inputs, floats_at(net.tile1), wide, unit)
-            factor = multiply(_normalise(net, wide), load(PARTS, row, 0, LANES))
-            for unit in range(0, net.narrow, OUTPUTS):
-                _dense(wide, net.wide, floats_at(net.tile2), narrow, unit)
-            _finish(net, job, pieces, narrow, factor, row)
+    pieces = _claim(work, total)
+    while pieces.start < total:
+        following = _claim(work, total)
+        for index in range(len(pieces)):
+            start, affine, count = _sources(net, job, pieces.start + index)
+            part = floats_at(parts + 4 * index * part_size)
+            _gather(job, net.bands, start, count, part)
+            store(_calibrate(net, job, floats_at(affine), part), row, index * LANES, 0)
+        for unit in range(0, net.wide, OUTPUTS):
+            ahead = _upcoming(net, job, following, unit // OUTPUTS)
+            _dense(
+                floats_at(parts),
+                (net.inputs, LANES, part_size),
+                floats_at(net.tile1),
+                wide,
+                unit,
+                ahead,
+            )
+        factor = multiply(_normalise(net, wide), load(PARTS, row, 0, LANES))
+        for unit in range(0, net.narrow, OUTPUTS):
+            _dense(wide, (net.wide, TILE, LANES), floats_at(net.tile2), narrow, unit, (0, 0))
+        _finish(net, job, pieces, narrow, factor, row)
+        pieces = following

@@ -14,7 +14,7 @@ SPECTRUM_OUTPUTS = SPECTRUM_PARTS * LANES  # units that the one-spectrum kernel 
 # Kernels get one address, of this record: Numba takes 0.1 us to check each array argument.
 NETWORK = np.dtype(
     [(size, "i8") for size in ("bands", "inputs", "wide", "narrow", "classes", "column_step")]
-    + [(array, "i8") for array in ("used", "affine", "gain", "shift", "layer3")]
+    + [(array, "i8") for array in ("used", "affine", "mean", "gain", "shift", "layer3")]
     + [(array, "i8") for array in ("tile1", "tile2", "spectrum1", "spectrum2")]
 )
 network_at = viewer(NETWORK)
@@ -37,6 +37,7 @@ class Network:
         second = np.column_stack([student.bias2, student.weight2])
         floats = {
             "affine": _affine(student, calibration),
+            "mean": _padded(student.mean, LANES),
             "gain": _padded(student.gain, SPECTRUM_OUTPUTS),
             "shift": _padded(student.shift, SPECTRUM_OUTPUTS),
             "layer3": np.column_stack([student.bias3, student.weight3]),

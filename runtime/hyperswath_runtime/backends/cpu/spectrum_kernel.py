@@ -1,6 +1,5 @@
 """One spectrum through the student, with a hidden unit in each lane."""
 
-import numpy as np
 
 from hyperswath_core.arrays import Array
 from hyperswath_runtime.backends.cpu.formulas import gelu, if_valid, norm_scale, screen, validity
@@ -17,7 +16,15 @@ from hyperswath_runtime.backends.cpu.memory import (
 from hyperswath_runtime.backends.cpu.packing import SPECTRUM_OUTPUTS as OUTPUTS
 from hyperswath_runtime.backends.cpu.packing import SPECTRUM_PARTS as PARTS
 from hyperswath_runtime.backends.cpu.packing import network_at
-from hyperswath_runtime.backends.cpu.vectors import filled, fma, multiply
+from hyperswath_runtime.backends.cpu.vectors import (
+    filled,
+    fma,
+    largest_lane,
+    multiply,
+    negate,
+    smallest_lane,
+    sum_of_lanes,
+)
 
 
 @step
@@ -34,25 +41,30 @@ def _dense(inputs: Pointer, count: int, weights: Pointer, outputs: Pointer, unit
 def score_spectrum(
     network: int, spectrum: Array, saturation: float, ignore: float, scores: Array
 ) -> None:
+    """For a network with no dark and white, whose gain is the same in every band."""
     net = network_at(network)
-    inputs, lanes = on_stack(net.inputs), on_stack(LANES)
+    inputs = on_stack(net.bands + LANES)
     wide, narrow = on_stack(net.wide + OUTPUTS), on_stack(net.narrow + OUTPUTS)
 
-    used, affine, peak = longs_at(net.used), floats_at(net.affine), np.float32(0)
-    for k in range(net.inputs):
-        raw, peak = screen(spectrum[np.uint64(used[k])], peak, saturation, ignore)
-        inputs[k] = fma(raw, affine[2 * k * LANES], affine[(2 * k + 1) * LANES])
+    used, mean, unit = longs_at(net.used), floats_at(net.mean), floats_at(net.affine)[0]
+    for k in range(net.bands):
+        inputs[k] = spectrum[k]
+    if net.inputs < net.bands:
+        for k in range(net.inputs):
+            inputs[k] = inputs[used[k]]
+    store(filled(1, 0.0), inputs, net.inputs, 0)
+    lows = highs = filled(1, 0.0)
+    for at in range(0, net.inputs, LANES):
+        raw, lows, highs = screen(load(1, inputs, at, 0), lows, highs, ignore)
+        store(fma(raw, unit, negate(load(1, mean, at, 0))), inputs, at, 0)
+    valid = validity(smallest_lane(lows), largest_lane(highs), saturation)
 
     _dense(inputs, net.inputs, floats_at(net.spectrum1), wide, net.wide)
     sums = filled(1, 0.0)
     for at in range(0, net.wide, LANES):
         units = load(1, wide, at, LANES)
         sums = fma(units, units, sums)
-    store(sums, lanes, 0, LANES)
-    squares = np.float32(0)
-    for lane in range(LANES):
-        squares += lanes[lane]
-    scale = norm_scale(squares, net.wide)
+    scale = norm_scale(sum_of_lanes(sums), net.wide)
     for at in range(0, net.wide, OUTPUTS):
         gain = multiply(load(PARTS, floats_at(net.gain), at, LANES), scale)
         shift = load(PARTS, floats_at(net.shift), at, LANES)
@@ -67,4 +79,4 @@ def score_spectrum(
         score = last[c * (net.narrow + 1)]
         for k in range(net.narrow):
             score = fma(narrow[k], last[c * (net.narrow + 1) + 1 + k], score)
-        scores[c] = if_valid(score, multiply(scale, validity(peak)))
+        scores[c] = if_valid(score, multiply(scale, valid))

@@ -89,6 +89,24 @@ square_root = _lanewise(lambda b, x: call_llvm(b, "sqrt", x))
 if_less, if_equal = _choose("<"), _choose("==")
 
 
+def _across_lanes(combine: Callable[..., Any]) -> Callable[..., Any]:
+    """Make a function that combines the lanes of one register into a number."""
+
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        (register,), bit = registers(builder, arguments[0]), LANES
+        while bit := bit // 2:
+            other = shuffle(builder, register, register, [lane ^ bit for lane in range(LANES)])
+            register = combine(builder, register, other)
+        return builder.extract_element(register, INT(0))
+
+    return intrinsic(lambda _, vector: (types.float32(vector), generate))
+
+
+sum_of_lanes = _across_lanes(lambda b, x, y: b.fadd(x, y))
+smallest_lane = _across_lanes(lambda b, x, y: call_llvm(b, "minnum", x, y))
+largest_lane = _across_lanes(lambda b, x, y: call_llvm(b, "maxnum", x, y))
+
+
 @intrinsic
 def filled(_: Any, count: Any, value: Any) -> Any:
     """`count` registers with `value` in every lane."""
