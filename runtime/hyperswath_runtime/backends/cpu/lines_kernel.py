@@ -29,7 +29,7 @@ from hyperswath_runtime.backends.cpu.vectors import add_outer, filled, fma, mult
 
 BLOCK = PARTS * OUTPUTS
 # Pieces are taken down strips this many pieces wide, so that a strip's calibration stays in cache.
-STRIP = 64 // LANES
+STRIP = 128 // LANES
 
 # `claimed` is first, so the record's address is that counter's. `starts` points to one address
 # per line. Strides are in bytes, and one of them is `itemsize`.
@@ -113,14 +113,11 @@ def _dense(
 
 @step
 def _upcoming(net: Any, job: Any, pieces: range, turn: int) -> tuple[int, int]:
-    """What to prefetch during one block of the first layer: a third of what a piece will read."""
-    piece, third = pieces.start + turn // 3, turn % 3
-    if piece >= pieces.stop:
+    """The address and step of the piece to prefetch during one block of the first layer."""
+    if turn >= len(pieces):
         return 0, 0
-    start, affine, _ = _sources(net, job, piece)
-    if third:
-        return affine + 4 * LANES * (third - 1), 8 * LANES
-    return start, job.band_stride if job.sample_stride == job.itemsize else LANES * job.itemsize
+    stride = job.band_stride if job.sample_stride == job.itemsize else LANES * job.itemsize
+    return _sources(net, job, pieces.start + turn)[0], stride
 
 
 @step
