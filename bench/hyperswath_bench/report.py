@@ -16,8 +16,8 @@ class Table:
 
 
 def hardware() -> dict[str, str]:
-    from hyperswath_runtime.backends.cpu.machine import INSTRUCTIONS
     from hyperswath_runtime.detector import available_cores
+    from hyperswath_runtime.simd.machine import INSTRUCTIONS
 
     facts = Path("/proc/cpuinfo")
     named = re.search(r"model name\s*: (.*)", facts.read_text()) if facts.exists() else None

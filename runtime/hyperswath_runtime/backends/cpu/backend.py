@@ -13,9 +13,9 @@ from hyperswath_core.student import Student
 from hyperswath_core.tiling import spans
 from hyperswath_runtime.backends.base import BATCH_PIXELS, Backend
 from hyperswath_runtime.backends.cpu.lines_kernel import JOB, score_lines, scratch_size
-from hyperswath_runtime.backends.cpu.memory import KINDS
 from hyperswath_runtime.backends.cpu.packing import Network, address
 from hyperswath_runtime.backends.cpu.spectrum_kernel import score_spectrum
+from hyperswath_runtime.simd.memory import KINDS
 
 PIXELS_PER_THREAD = 512  # fewer are done before another thread wakes
 FLOAT32 = np.dtype(np.float32)

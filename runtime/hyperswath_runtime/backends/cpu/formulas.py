@@ -6,8 +6,8 @@ import numpy as np
 
 from hyperswath_core.calibration import LARGEST_VALUE
 from hyperswath_core.student import NORM_EPSILON
-from hyperswath_runtime.backends.cpu.jit import step
-from hyperswath_runtime.backends.cpu.vectors import (
+from hyperswath_runtime.simd.jit import step
+from hyperswath_runtime.simd.vectors import (
     absolute,
     divide,
     fma,

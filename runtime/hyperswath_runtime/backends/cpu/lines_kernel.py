@@ -11,9 +11,10 @@ import numpy as np
 
 from hyperswath_core.arrays import Array
 from hyperswath_runtime.backends.cpu.formulas import gelu, if_valid, norm_scale, screen, validity
-from hyperswath_runtime.backends.cpu.jit import kernel, step
-from hyperswath_runtime.backends.cpu.machine import LANES, OUTPUTS, PARTS, TILE
-from hyperswath_runtime.backends.cpu.memory import (
+from hyperswath_runtime.backends.cpu.packing import network_at
+from hyperswath_runtime.simd.jit import kernel, step
+from hyperswath_runtime.simd.machine import LANES, OUTPUTS, PARTS, TILE
+from hyperswath_runtime.simd.memory import (
     Pointer,
     convert,
     fetch_add,
@@ -24,8 +25,7 @@ from hyperswath_runtime.backends.cpu.memory import (
     store,
     viewer,
 )
-from hyperswath_runtime.backends.cpu.packing import network_at
-from hyperswath_runtime.backends.cpu.vectors import add_outer, filled, fma, multiply, transpose
+from hyperswath_runtime.simd.vectors import add_outer, filled, fma, multiply, transpose
 
 BLOCK = PARTS * OUTPUTS
 # Pieces are taken down strips this many pieces wide, so that a strip's calibration stays in cache.

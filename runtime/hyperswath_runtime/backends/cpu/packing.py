@@ -5,8 +5,8 @@ import numpy as np
 from hyperswath_core.arrays import Array
 from hyperswath_core.calibration import Calibration
 from hyperswath_core.student import Student
-from hyperswath_runtime.backends.cpu.machine import LANES, OUTPUTS
-from hyperswath_runtime.backends.cpu.memory import viewer
+from hyperswath_runtime.simd.machine import LANES, OUTPUTS
+from hyperswath_runtime.simd.memory import viewer
 
 SPECTRUM_PARTS = 4
 SPECTRUM_OUTPUTS = SPECTRUM_PARTS * LANES  # units that the one-spectrum kernel sums at once

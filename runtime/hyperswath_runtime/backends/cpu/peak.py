@@ -1,9 +1,9 @@
 """The most multiply-adds that one core can do, to measure the kernel against."""
 
-from hyperswath_runtime.backends.cpu.jit import kernel
-from hyperswath_runtime.backends.cpu.machine import LANES
-from hyperswath_runtime.backends.cpu.memory import load, on_stack, store
-from hyperswath_runtime.backends.cpu.vectors import fma
+from hyperswath_runtime.simd.jit import kernel
+from hyperswath_runtime.simd.machine import LANES
+from hyperswath_runtime.simd.memory import load, on_stack, store
+from hyperswath_runtime.simd.vectors import fma
 
 CHAINS = 12  # independent, to cover the latency of every FMA unit
 

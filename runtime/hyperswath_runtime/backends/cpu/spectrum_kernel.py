@@ -1,11 +1,13 @@
 """One spectrum through the student, with a hidden unit in each lane."""
 
-
 from hyperswath_core.arrays import Array
 from hyperswath_runtime.backends.cpu.formulas import gelu, if_valid, norm_scale, screen, validity
-from hyperswath_runtime.backends.cpu.jit import kernel, step
-from hyperswath_runtime.backends.cpu.machine import LANES
-from hyperswath_runtime.backends.cpu.memory import (
+from hyperswath_runtime.backends.cpu.packing import SPECTRUM_OUTPUTS as OUTPUTS
+from hyperswath_runtime.backends.cpu.packing import SPECTRUM_PARTS as PARTS
+from hyperswath_runtime.backends.cpu.packing import network_at
+from hyperswath_runtime.simd.jit import kernel, step
+from hyperswath_runtime.simd.machine import LANES
+from hyperswath_runtime.simd.memory import (
     Pointer,
     floats_at,
     load,
@@ -13,10 +15,7 @@ from hyperswath_runtime.backends.cpu.memory import (
     on_stack,
     store,
 )
-from hyperswath_runtime.backends.cpu.packing import SPECTRUM_OUTPUTS as OUTPUTS
-from hyperswath_runtime.backends.cpu.packing import SPECTRUM_PARTS as PARTS
-from hyperswath_runtime.backends.cpu.packing import network_at
-from hyperswath_runtime.backends.cpu.vectors import (
+from hyperswath_runtime.simd.vectors import (
     filled,
     fma,
     largest_lane,

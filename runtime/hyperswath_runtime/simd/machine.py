@@ -1,4 +1,4 @@
-"""How the kernel is blocked for the processor that Numba compiles for."""
+"""How the kernels are blocked for the processor that Numba compiles for."""
 
 from numba.core.registry import cpu_target
 
@@ -15,4 +15,5 @@ elif _TRIPLE.startswith(("aarch64", "arm64")):
 else:
     INSTRUCTIONS, LANES, PARTS, OUTPUTS = "generic", 4, 2, 4
 
+DOUBLE_LANES = LANES // 2  # LANES counts float32
 TILE = LANES * PARTS  # pixels that go through the network together, one in each lane

@@ -1,6 +1,7 @@
 """Vector registers as a Numba type, and their arithmetic."""
 
 from collections.abc import Callable
+from itertools import product
 from typing import Any
 
 from llvmlite import ir
@@ -8,25 +9,26 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import models, register_model
 
-from hyperswath_runtime.backends.cpu.jit import intrinsic
-from hyperswath_runtime.backends.cpu.machine import LANES
+from hyperswath_runtime.simd.jit import intrinsic
+from hyperswath_runtime.simd.machine import DOUBLE_LANES, LANES
 
 FLOAT, INT = ir.FloatType(), ir.IntType(32)
 REGISTER = ir.VectorType(FLOAT, LANES)
+REGISTERS = {types.float32: REGISTER, types.float64: ir.VectorType(ir.DoubleType(), DOUBLE_LANES)}
 
 
 class Vectors(types.Type):  # type: ignore[misc]
-    """`count` registers of float32. Arithmetic works on all their lanes at once."""
+    """`count` registers of float32 or float64. Arithmetic works on all their lanes at once."""
 
-    def __init__(self, count: int) -> None:
-        self.count = count
-        super().__init__(f"Vectors({count}x{LANES})")
+    def __init__(self, count: int, dtype: Any) -> None:
+        self.count, self.dtype, self.register = count, dtype, REGISTERS[dtype]
+        super().__init__(f"Vectors({count}x{self.register.count}x{dtype})")
 
 
 @register_model(Vectors)
 class _VectorsModel(models.PrimitiveModel):  # type: ignore[misc]
     def __init__(self, manager: Any, vectors: Vectors) -> None:
-        super().__init__(manager, vectors, ir.ArrayType(REGISTER, vectors.count))
+        super().__init__(manager, vectors, ir.ArrayType(vectors.register, vectors.count))
 
 
 def registers(builder: Any, vectors: Any) -> list[Any]:
@@ -34,24 +36,31 @@ def registers(builder: Any, vectors: Any) -> list[Any]:
 
 
 def shuffle(builder: Any, first: Any, second: Any, lanes: list[int]) -> Any:
-    return builder.shuffle_vector(first, second, ir.VectorType(INT, LANES)(lanes))
+    return builder.shuffle_vector(first, second, ir.VectorType(INT, len(lanes))(lanes))
 
 
 def splat(builder: Any, scalar: Any) -> Any:
-    one = builder.insert_element(ir.VectorType(scalar.type, LANES)(ir.Undefined), scalar, INT(0))
-    return shuffle(builder, one, one, [0] * LANES)
+    lanes = DOUBLE_LANES if scalar.type == ir.DoubleType() else LANES
+    one = builder.insert_element(ir.VectorType(scalar.type, lanes)(ir.Undefined), scalar, INT(0))
+    return shuffle(builder, one, one, [0] * lanes)
 
 
 def call_llvm(builder: Any, name: str, *arguments: Any) -> Any:
-    """An LLVM function whose arguments and result are all float32, or all registers."""
+    """An LLVM function whose arguments and result are numbers or registers of one type."""
     kind = arguments[0].type
-    name = f"llvm.{name}.{f'v{LANES}' if kind == REGISTER else ''}f32"
+    is_register = isinstance(kind, ir.VectorType)
+    suffix = f"v{kind.count}{kind.element.intrinsic_name}" if is_register else kind.intrinsic_name
+    name = f"llvm.{name}.{suffix}"
     signature = ir.FunctionType(kind, [kind] * len(arguments))
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
 
 
 def _lanewise(emit: Callable[..., Any]) -> Callable[..., Any]:
-    """Make `emit` callable on vectors, on numbers (taken as float32), or on a mix of them."""
+    """Make `emit` callable on vectors, on numbers, or on a mix of them.
+
+    Numbers take the vectors' precision, or float32 where there are no vectors. Shorter vectors
+    repeat to the length of the first.
+    """
 
     def typer(_: Any, *operands: Any) -> Any:
         result = next((kind for kind in operands if isinstance(kind, Vectors)), types.float32)
@@ -62,10 +71,10 @@ def _lanewise(emit: Callable[..., Any]) -> Callable[..., Any]:
                 operands, cgutils.unpack_tuple(builder, *arguments), strict=True
             ):
                 if isinstance(kind, Vectors):
-                    columns.append(registers(builder, value))
+                    columns.append(registers(builder, value) * (result.count // kind.count))
                     continue
-                number = context.cast(builder, value, kind, types.float32)
                 is_scalar = result == types.float32
+                number = context.cast(builder, value, kind, result if is_scalar else result.dtype)
                 columns.append([number] if is_scalar else [splat(builder, number)] * result.count)
             results = [emit(builder, *row) for row in zip(*columns, strict=True)]
             return results[0] if result == types.float32 else cgutils.pack_array(builder, results)
@@ -79,6 +88,8 @@ def _choose(comparison: str) -> Callable[..., Any]:
     return _lanewise(lambda b, x, y, yes, no: b.select(b.fcmp_ordered(comparison, x, y), yes, no))
 
 
+add = _lanewise(lambda b, x, y: b.fadd(x, y))
+subtract = _lanewise(lambda b, x, y: b.fsub(x, y))
 multiply = _lanewise(lambda b, x, y: b.fmul(x, y))
 divide = _lanewise(lambda b, x, y: b.fdiv(x, y))
 fma = _lanewise(lambda b, x, y, z: call_llvm(b, "fmuladd", x, y, z))
@@ -93,13 +104,14 @@ def _across_lanes(combine: Callable[..., Any]) -> Callable[..., Any]:
     """Make a function that combines the lanes of one register into a number."""
 
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        (register,), bit = registers(builder, arguments[0]), LANES
+        (register,) = registers(builder, arguments[0])
+        bit = lanes = register.type.count
         while bit := bit // 2:
-            other = shuffle(builder, register, register, [lane ^ bit for lane in range(LANES)])
+            other = shuffle(builder, register, register, [lane ^ bit for lane in range(lanes)])
             register = combine(builder, register, other)
         return builder.extract_element(register, INT(0))
 
-    return intrinsic(lambda _, vector: (types.float32(vector), generate))
+    return intrinsic(lambda _, vector: (vector.dtype(vector), generate))
 
 
 sum_of_lanes = _across_lanes(lambda b, x, y: b.fadd(x, y))
@@ -115,7 +127,59 @@ def filled(_: Any, count: Any, value: Any) -> Any:
         number = context.cast(builder, arguments[1], value, types.float32)
         return cgutils.pack_array(builder, [splat(builder, number)] * count.literal_value)
 
-    return Vectors(count.literal_value)(count, value), generate
+    return Vectors(count.literal_value, types.float32)(count, value), generate
+
+
+@intrinsic
+def double_zeros(_: Any, count: Any) -> Any:
+    """`count` registers of float64 zeros."""
+
+    def generate(context: Any, builder: Any, signature: Any, _: Any) -> Any:
+        return context.get_constant_null(signature.return_type)
+
+    return Vectors(count.literal_value, types.float64)(count), generate
+
+
+@intrinsic
+def part(_: Any, vectors: Any, first: Any, count: Any) -> Any:
+    """`count` of the registers, from `first`."""
+
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        rest = registers(builder, arguments[0])[first.literal_value :]
+        return cgutils.pack_array(builder, rest[: count.literal_value])
+
+    return Vectors(count.literal_value, vectors.dtype)(vectors, first, count), generate
+
+
+@intrinsic
+def add_products(_: Any, sums: Any, row: Any, column: Any) -> Any:
+    """`sums`, seen as rows, with `row` times the i-th register of `column` added to the i-th."""
+
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        old, across, down = (registers(builder, argument) for argument in arguments)
+        terms = zip(product(down, across), old, strict=True)
+        new = [call_llvm(builder, "fmuladd", *pair, total) for pair, total in terms]
+        return cgutils.pack_array(builder, new)
+
+    return sums(sums, row, column), generate
+
+
+@intrinsic
+def sums_of_lanes(_: Any, vectors: Any) -> Any:
+    """The sum of each register's lanes, side by side in as few registers as they fill."""
+
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        rows = registers(builder, arguments[0])
+        evens, odds = (list(range(start, 2 * lanes, 2)) for start in (0, 1))
+        while len(rows) > vectors.count // lanes:
+            rows = [
+                builder.fadd(shuffle(builder, *pair, evens), shuffle(builder, *pair, odds))
+                for pair in zip(rows[::2], rows[1::2], strict=True)
+            ]
+        return cgutils.pack_array(builder, rows)
+
+    lanes = vectors.register.count
+    return Vectors(vectors.count // lanes, vectors.dtype)(vectors), generate
 
 
 @intrinsic
@@ -127,8 +191,8 @@ def add_outer(_: Any, sums: Any, row: Any, weights: Any, at: Any) -> Any:
         start, new = builder.gep(arguments[2], [arguments[3]]), list[Any]()
         for output in range(sums.count // row.count):
             weight = splat(builder, builder.load(builder.gep(start, [INT(output)])))
-            for part in parts:
-                new.append(call_llvm(builder, "fmuladd", part, weight, old[len(new)]))
+            for register in parts:
+                new.append(call_llvm(builder, "fmuladd", register, weight, old[len(new)]))
         return cgutils.pack_array(builder, new)
 
     return sums(sums, row, weights, types.int64), generate

@@ -1,4 +1,4 @@
-"""Compiling kernels, with a disk cache that notices a change in any file of this package."""
+"""Compiling kernels, with a disk cache that notices a change in any file that they inline."""
 
 import hashlib
 import logging
@@ -17,16 +17,20 @@ _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 @cache
-def _sources_digest() -> str:
-    sources = sorted(Path(__file__).parent.glob("*.py"))
+def _sources_digest(package: Path) -> str:
+    sources = [path for at in (Path(__file__).parent, package) for path in sorted(at.glob("*.py"))]
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
 
 
 class _PackageCache(FunctionCache):  # type: ignore[misc]
-    """Numba's own key covers the function's file, but not the helpers that it inlines."""
+    """Numba's own key covers the function's file, but not the helpers that it inlines.
+
+    This one covers the function's package and this package, so a kernel may inline from both.
+    """
 
     def _index_key(self, sig: Any, codegen: Any) -> Any:
-        return *super()._index_key(sig, codegen), _sources_digest()
+        package = Path(self._py_func.__code__.co_filename).parent
+        return *super()._index_key(sig, codegen), _sources_digest(package)
 
 
 def kernel(function: Function) -> Function:

@@ -8,9 +8,9 @@ from llvmlite import ir
 from numba import from_dtype, types
 from numba.core import cgutils
 
-from hyperswath_runtime.backends.cpu.jit import intrinsic
-from hyperswath_runtime.backends.cpu.machine import LANES
-from hyperswath_runtime.backends.cpu.vectors import (
+from hyperswath_runtime.simd.jit import intrinsic
+from hyperswath_runtime.simd.machine import LANES
+from hyperswath_runtime.simd.vectors import (
     FLOAT,
     INT,
     REGISTER,
@@ -19,7 +19,7 @@ from hyperswath_runtime.backends.cpu.vectors import (
     splat,
 )
 
-Pointer = Any  # to float32, inside a kernel
+Pointer = Any  # to floats, inside a kernel
 POINTER = types.CPointer(types.float32)
 LONG = ir.IntType(64)
 # One compiled kernel reads all of these, so a new camera never waits for the compiler.
@@ -39,9 +39,19 @@ def viewer(kind: Any) -> Callable[..., Any]:
 floats_at, longs_at = viewer(POINTER), viewer(types.CPointer(types.int64))
 
 
-def _slots(builder: Any, pointer: Any, at: Any, step: Any, count: int) -> list[Any]:
-    starts = (builder.add(at, builder.mul(step, LONG(i))) for i in range(count))
-    return [builder.bitcast(builder.gep(pointer, [i]), REGISTER.as_pointer()) for i in starts]
+@intrinsic
+def start_of(_: Any, array: Any) -> Any:
+    """A pointer to the first element of an array, which the caller keeps alive."""
+
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        return context.make_array(array)(context, builder, arguments[0]).data
+
+    return types.CPointer(array.dtype)(array), generate
+
+
+def _slots(builder: Any, pointer: Any, at: Any, step: Any, kind: Vectors) -> list[Any]:
+    starts = (builder.add(at, builder.mul(step, LONG(i))) for i in range(kind.count))
+    return [builder.bitcast(builder.gep(pointer, [i]), kind.register.as_pointer()) for i in starts]
 
 
 @intrinsic
@@ -49,10 +59,24 @@ def load(_: Any, count: Any, pointer: Any, at: Any, step: Any) -> Any:
     """`count` registers from `pointer[at]`, `pointer[at + step]` and so on."""
 
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        slots = _slots(builder, arguments[1], arguments[2], arguments[3], count.literal_value)
+        slots = _slots(builder, arguments[1], arguments[2], arguments[3], loaded)
         return cgutils.pack_array(builder, [builder.load(slot, align=4) for slot in slots])
 
-    return Vectors(count.literal_value)(count, pointer, types.int64, types.int64), generate
+    loaded = Vectors(count.literal_value, pointer.dtype)
+    return loaded(count, pointer, types.int64, types.int64), generate
+
+
+@intrinsic
+def spread(_: Any, count: Any, pointer: Any, at: Any, step: Any) -> Any:
+    """Like `load`, but each register holds one number in all its lanes."""
+
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        slots = _slots(builder, arguments[1], arguments[2], arguments[3], loaded)
+        numbers = [builder.load(builder.bitcast(slot, arguments[1].type)) for slot in slots]
+        return cgutils.pack_array(builder, [splat(builder, number) for number in numbers])
+
+    loaded = Vectors(count.literal_value, pointer.dtype)
+    return loaded(count, pointer, types.int64, types.int64), generate
 
 
 @intrinsic
@@ -60,7 +84,7 @@ def store(_: Any, vectors: Any, pointer: Any, at: Any, step: Any) -> Any:
     """The reverse of `load`."""
 
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> None:
-        slots = _slots(builder, arguments[1], arguments[2], arguments[3], vectors.count)
+        slots = _slots(builder, arguments[1], arguments[2], arguments[3], vectors)
         for register, slot in zip(registers(builder, arguments[0]), slots, strict=True):
             builder.store(register, slot, align=4)
 
@@ -157,7 +181,7 @@ def convert(
             with cgutils.for_range(builder, count) as loop:
                 source = builder.add(address, builder.mul(loop.index, stride))
                 target = builder.add(at, builder.mul(loop.index, step))
-                (slot,) = _slots(builder, to, target, step, 1)
+                (slot,) = _slots(builder, to, target, step, Vectors(1, types.float32))
                 builder.store(_read(builder, dtype, source, mask), slot, align=4)
             builder.branch(done)
         builder.position_at_end(done)
