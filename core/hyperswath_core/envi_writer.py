@@ -9,10 +9,8 @@ from typing import Any
 import numpy as np
 
 from hyperswath_core.arrays import Array
-from hyperswath_core.envi import AXES
+from hyperswath_core.envi import AXES, DATA_TYPES
 from hyperswath_core.files import atomic_path
-
-DATA_TYPES = {"u1": 1, "i2": 2, "i4": 3, "f4": 4, "f8": 5, "u2": 12, "u4": 13, "i8": 14, "u8": 15}
 
 
 def envi_list(values: Sequence[Any] | Array) -> str:

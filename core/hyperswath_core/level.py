@@ -29,8 +29,17 @@ def sample_pixels(lines: Array, calibration: Calibration, used: Array) -> Array:
     down = np.arange(0, len(lines), max(1, len(lines) // SAMPLE_SIDE))
     step = max(1, lines.shape[1] * len(down) // SAMPLE_SIDE**2)
     across = np.arange(0, lines.shape[1], step)
-    values = calibration.apply(lines[down[:, None], across], used, across)
-    return np.asarray(values[np.isfinite(values[..., 0])])
+    raw = lines[down[:, None], across]
+    values = calibration.apply(raw, used, across)
+    valid = np.isfinite(values[..., 0])
+    if calibration.dark is not None and valid.any():
+        dark = np.median(level_of(calibration.dark[across][valid.any(0)][:, used]))
+        if (top := level_of(raw[valid][:, used]).max()) < dark / 10:
+            raise InputError(
+                f"The data, at up to {top:.3g}, lies far below the dark reference, at {dark:.3g}. "
+                "Dark and white are for raw counts only."
+            )
+    return np.asarray(values[valid])
 
 
 @dataclass

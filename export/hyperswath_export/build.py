@@ -1,6 +1,6 @@
 """Training's whole course: from scenes and points to a checked model."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
@@ -11,7 +11,7 @@ from hyperswath_core.model import Model, Vectors
 from hyperswath_core.points import Point
 from hyperswath_core.scene import Scene
 from hyperswath_core.thresholds import Thresholds
-from hyperswath_core.tiling import Progress, no_progress
+from hyperswath_core.tiling import Progress, no_progress, spans
 from hyperswath_export.teacher_graph import export_teacher
 from hyperswath_runtime.backends.onnx_runtime import OnnxBackend
 from hyperswath_runtime.context import ContextMode
@@ -22,6 +22,7 @@ from hyperswath_train.recipes import Recipe
 from hyperswath_train.student import reference_scores
 
 TOLERANCE = 1e-5  # in probability
+AT_ONCE = 500  # spectra or bags that torch scores in float64
 
 
 def build_model(
@@ -38,7 +39,8 @@ def build_model(
     student = fitted.student
 
     def score(spectra: Array) -> Array:
-        return reference_scores(student, _all_bands(spectra, bags.used, bands))
+        parts = (_all_bands(spectra[s], bags.used, bands) for s in spans(len(spectra), AT_ONCE))
+        return np.concatenate([reference_scores(student, part) for part in parts])
 
     teacher, tile_vectors = export_teacher(fitted.context, _test_tile(bags))
     context = ContextMode(teacher, OnnxBackend(student, Calibration(), 1))
@@ -51,9 +53,7 @@ def build_model(
         Thresholds.fit(context.score_tile(held_out)[valid]),
     )
 
-    best = np.nan_to_num(score(bags.positives), nan=-np.inf).argmax(1)
-    picked = np.take_along_axis(bags.positives, best[..., None], 1)
-    targets = np.einsum("pc,pcb->cb", bags.labels / bags.labels.sum(0), picked).astype(np.float32)
+    targets = _targets(bags, score)
     cover = np.linspace(0, 1, 32, dtype=np.float32)[:, None, None]
     ground = held_out[valid][:32, None]
     mixed = (cover[: len(ground)] * (targets - ground) + ground).reshape(-1, len(bags.used))
@@ -72,8 +72,18 @@ def build_model(
         },
         targets=targets,
         spread=np.sqrt(fitted.background.covariance.diagonal()).astype(np.float32),
-        training={"recipe": recipe.name, "seed": seed, "points": len(bags.positives)},
+        training={"recipe": recipe.name, "seed": seed, "points": len(set(bags.groups))},
     )
+
+
+def _targets(bags: Bags, score: Callable[[Array], Array]) -> Array:
+    """Each class's mean spectrum over the best pixel of each of its groups."""
+    own = np.take_along_axis(score(bags.positives), bags.labels.argmax(1)[:, None, None], 2)
+    own = np.nan_to_num(own[..., 0], nan=-np.inf)
+    order = np.lexsort((-own.max(1), bags.groups))
+    best = order[np.unique(bags.groups[order], return_index=True)[1]]
+    picked, labels = bags.positives[best, own[best].argmax(1)], bags.labels[best]
+    return np.asarray((labels / labels.sum(0)).T @ picked, np.float32)
 
 
 def _all_bands(spectra: Array, used: Array, bands: int) -> Array:

@@ -3,7 +3,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from hyperswath import options
+from hyperswath import options, scene_options
 
 
 def detect(
@@ -16,23 +16,32 @@ def detect(
     threads: options.Threads = None,
     dark: options.Dark = None,
     white: options.White = None,
+    saturation: scene_options.Saturation = None,
+    scale: scene_options.Scale = None,
+    wavelengths: scene_options.Wavelengths = None,
+    locations: scene_options.Locations = None,
+    cut_short: scene_options.CutShort = False,
 ) -> None:
     """Score scenes and list their detections. Several scenes get a subfolder each."""
     from hyperswath.display import progress_bar
     from hyperswath_core.errors import InputError
     from hyperswath_core.model_file import load_model
-    from hyperswath_core.open_scene import open_scene
     from hyperswath_runtime.detect import detect_scene
     from hyperswath_runtime.detector import Detector
 
     loaded = load_model(model)
     thresholds = loaded.thresholds[mode].at(false_alarm_rate)
-    folders = [output / path.stem for path in scenes] if len(scenes) > 1 else [output]
-    if len(set(folders)) < len(folders):
-        raise InputError("Two scenes have the same name, so their results would share a folder.")
-    for path, folder in zip(scenes, folders, strict=True):
-        scene = open_scene(path, dark, white)
-        detector = Detector(loaded, scene.calibration, backend, threads)
+    scene_options.check_locations(locations, scenes)
+    stored = {"saturation": saturation, "scale": scale, "wavelengths": wavelengths}
+    for path, folder in zip(scenes, scene_options.result_folders(scenes, output), strict=True):
+        scene = scene_options.open_with_progress(
+            path, dark, white, locations=locations, cut_short=cut_short, **stored
+        )
+        try:
+            detector = Detector(loaded, scene.calibration, backend, threads, scene.bands)
+            detector.check_level(scene.cube)
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from error
         with progress_bar(path.name) as progress:
             found = detect_scene(detector, scene, folder, mode, thresholds, progress)
         print(f"{path}: {len(found)} detections, in {folder}.")

@@ -3,13 +3,36 @@ from typing import Annotated
 
 import typer
 
-from hyperswath import options
+from hyperswath import options, scene_options
 
 
 def train(
     scenes: options.Scenes,
-    points: Annotated[Path, typer.Option(help="One coarse point per target.")],
+    points: Annotated[
+        Path,
+        typer.Option(help="One coarse point or region per target: CSV, GeoJSON, KML or a mask."),
+    ],
     output: Annotated[Path, typer.Option("--output", "-o", help="The .hsw file to write.")],
+    classes: Annotated[
+        list[str] | None, typer.Option("--class", help="Train this class; repeat it. Default: all.")
+    ] = None,
+    column: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="ROLE=NAME",
+            help="The column that holds the line, sample, easting, northing, lon, lat, class, "
+            "scene or error; repeat it.",
+        ),
+    ] = None,
+    crs: Annotated[
+        str, typer.Option(help="The points' EPSG code where it is not the scene's, or pixel.")
+    ] = "",
+    position_error: Annotated[
+        float, typer.Option(min=0, help="Of points that state none: metres, or pixels for pixels.")
+    ] = 0,
+    background: Annotated[
+        list[Path] | None, typer.Option(help="A scene that holds no target; repeat it.")
+    ] = None,
     seed: options.Seed = 0,
     recipe: Annotated[
         str, typer.Option(help="default, or paper for the published settings.")
@@ -17,16 +40,46 @@ def train(
     device: Annotated[str, typer.Option(help="cpu or cuda.")] = "cpu",
     dark: options.Dark = None,
     white: options.White = None,
+    saturation: scene_options.Saturation = None,
+    scale: scene_options.Scale = None,
+    wavelengths: scene_options.Wavelengths = None,
+    locations: scene_options.Locations = None,
+    cut_short: scene_options.CutShort = False,
 ) -> None:
     """Train a model from scenes and a few points."""
     from hyperswath.display import progress_bar
+    from hyperswath_core.errors import InputError
     from hyperswath_core.model_file import save_model
-    from hyperswath_core.open_scene import open_scene
     from hyperswath_core.points import read_points
     from hyperswath_train.recipes import recipe_named
 
-    opened = [open_scene(path, dark, white) for path in scenes]
-    marks, settings = read_points(points), recipe_named(recipe)
+    settings, paths = recipe_named(recipe), [*scenes, *(background or [])]
+    if output.is_dir() or (output.exists() and output.suffix.lower() != ".hsw"):
+        raise InputError(f"{output} exists and is not a .hsw model; choose another name.")
+    if len({path.resolve() for path in paths}) < len(paths):
+        raise InputError("A scene is given twice.")
+    scene_options.check_locations(locations, scenes)
+    stored = {"saturation": saturation, "scale": scale, "wavelengths": wavelengths}
+    opened = [
+        scene_options.open_with_progress(
+            path,
+            dark,
+            white,
+            locations=locations if path in scenes else None,
+            cut_short=cut_short,
+            **stored,
+        )
+        for path in paths
+    ]
+    pairs = (pair.partition("=") for pair in column or [])
+    marks = read_points(
+        points,
+        opened[: len(scenes)],
+        classes=classes or (),
+        columns={role.strip().lower(): name for role, _, name in pairs},
+        crs=crs,
+        error=position_error,
+    )
 
     from hyperswath_export.build import build_model
 

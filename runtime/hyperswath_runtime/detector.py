@@ -155,11 +155,15 @@ class Detector:
         if samples not in (None, shape[1]):
             raise InputError(f"Dark and white have {samples} samples and the data has {shape[1]}.")
 
-    def check_level(self, lines: Array) -> None:
-        """Raise InputError if a sample of these lines is in other units than the training data."""
+    def check_level(self, lines: Array) -> bool:
+        """Raise InputError if a sample of these lines is in other units than the training data.
+
+        False means that the sample held no valid pixel to judge by.
+        """
         self.check(lines.shape, lines.dtype)
-        if lines.size:
-            self._level(sample_pixels(lines, self.calibration, self.student.used))
+        pixels = sample_pixels(lines, self.calibration, self.student.used)
+        self._level(pixels)
+        return bool(len(pixels))
 
     def _glance(self, lines: Array) -> None:
         """`check_level`, unless one value in the middle shows that there is no need."""

@@ -1,5 +1,6 @@
 """A picture of a scene with its detections ringed, beside its scores."""
 
+from functools import reduce
 from pathlib import Path
 
 import numpy as np
@@ -25,7 +26,8 @@ class Quicklook:
         self.margins = np.full(-(-size // self.steps), np.nan, np.float32)
 
     def add(self, first_line: int, scores: Array) -> None:
-        margins = np.fmax.reduce(scores - self.thresholds, axis=-1)
+        # Class by class: NumPy is slow along a short last axis.
+        margins = reduce(np.fmax, (scores[..., k] - t for k, t in enumerate(self.thresholds)))
         if self.steps[1] > 1:
             margins = np.fmax.reduceat(margins, np.arange(0, margins.shape[1], self.steps[1]), 1)
         for line, row in enumerate(margins, first_line):
@@ -40,7 +42,7 @@ class Quicklook:
             for panel in (self._colour(), self._heat())
         )
         pen = ImageDraw.Draw(colour)
-        for found in np.sort(detections, order="peak")[-MOST_RINGS:]:
+        for found in detections[detections["peak"].argsort()[-MOST_RINGS:]]:
             first = np.array([found["first_line"], found["first_sample"]])
             last = np.array([found["last_line"], found["last_sample"]]) + 1
             (top, left), (bottom, right) = (
@@ -62,7 +64,7 @@ class Quicklook:
         else:
             bands = self.used[np.array([3, 2, 1]) * len(self.used) // 5]
         across = slice(None, None, self.steps[1])
-        raw = self.scene.cube[:: self.steps[0], across][..., bands]
+        raw = np.stack([self.scene.cube[:: self.steps[0], across, band] for band in bands], -1)
         gain, offset = self.scene.calibration.affine(bands, across)
         valid = np.isfinite(self.margins) & self.scene.calibration.usable(raw).all(-1)
         values = np.nan_to_num(np.where(valid[..., None], raw, 0) * gain + offset)

@@ -1,31 +1,40 @@
 """From scenes and points to 5 x 5 bags, and background that is kept out of training."""
 
 import logging
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import ndimage
 from scipy.spatial import KDTree
 
 from hyperswath_core.arrays import Array
 from hyperswath_core.errors import InputError
+from hyperswath_core.placing import scenes_named
 from hyperswath_core.points import Point
 from hyperswath_core.scene import Scene
-from hyperswath_core.tiling import windows
 from hyperswath_train.hypergraphs import BAG_PIXELS, BAG_SIDE
+from hyperswath_train.sources import Sources
 
 log = logging.getLogger(__name__)
 
-GUARD = 5  # pixels this near a point are not background
-MOST_NEGATIVES = 4000  # bags; scenes with more are sampled
+MARGIN = 3  # pixels this near a place where a target may be are not background
+MOST_POSITIVES = 10_000  # bags
+MOST_NEGATIVES = 4000  # scenes with more are sampled
 HELD_OUT = 0.2
 LEAST_BACKGROUND = 100  # pixels
-SURVEY_PIXELS = 50_000
+BAG_OFFSETS = np.indices((BAG_SIDE, BAG_SIDE)).reshape(2, -1).T
+NO_PIXELS = np.empty((0, 2), int)
 
 
 @dataclass(frozen=True, eq=False)
 class Bags:
-    """Spectra are (bags, 25, used bands), with NaN where a pixel is invalid or guarded."""
+    """Spectra are (bags, 25, used bands), with NaN where a pixel is invalid or guarded.
+
+    The positive bags of one point or region are a group, of which at least one holds a target.
+    Corners are (bags, 3): the index of the scene, and the line and sample of the first pixel.
+    """
 
     classes: tuple[str, ...]
     used: Array
@@ -34,100 +43,127 @@ class Bags:
     known: Array  # False where another class's point is too near to say that it is absent
     negatives: Array
     held_out: Array
+    groups: Array  # (positive bags,): the index of each one's point, ascending
+    positive_corners: Array
+    negative_corners: Array
+    held_out_corners: Array
+    sources: Sources  # cuts any other window of the scenes
 
 
 def make_bags(scenes: Sequence[Scene], points: Sequence[Point], seed: int) -> Bags:
-    rng = np.random.default_rng(seed)
-    used = used_bands(scenes)
+    if not points:
+        raise InputError("Training needs at least one point.")
+    rng, sources = np.random.default_rng(seed), Sources(scenes)
     classes = tuple(dict.fromkeys(point.label for point in points))
-    area = sum(scene.cube.shape[0] * scene.cube.shape[1] for scene in scenes)
-    positives, labels, known, negatives = [], [], [], []
-    for scene, own in zip(scenes, _points_by_scene(scenes, points), strict=True):
-        size = np.array(scene.cube.shape[:2])
-        centres = np.array([(point.line, point.sample) for point in own], int).reshape(-1, 2)
-        is_class = np.array([[p.label == c for c in classes] for p in own]).reshape(
-            -1, len(classes)
-        )
-        corners = (centres - BAG_SIDE // 2).clip(0, (size - BAG_SIDE).clip(0))
-        positives.append(_cut(scene, corners, used))
-        near = np.abs(centres[:, None] - centres).max(-1, initial=0) <= GUARD
-        labels.append(is_class)
-        known.append((is_class > 0) | (near @ is_class == 0))
+    kinds = np.array([classes.index(point.label) for point in points])
+    homes, areas, corners, groups = _positive_corners(scenes, points)
+    positives = _cut(sources, corners)
+    usable = _filled(positives)
+    corners, groups, positives = corners[usable], groups[usable], positives[usable]
+    if lost := len(points) - len(set(groups)):
+        log.warning("%d points have no valid pixel near them and are left out.", lost)
+    labels = kinds[groups, None] == np.arange(len(classes))
+    if not labels.any(0).all():
+        name = classes[labels.any(0).argmin()]
+        raise InputError(f"No point of the class {name!r} lies on valid pixels of a scene.")
 
-        grid = -(-size // BAG_SIDE)
-        count = min(grid.prod(), -(-MOST_NEGATIVES * size.prod() // area))
-        cells = np.sort(rng.choice(grid.prod(), count, replace=False))
-        corners = BAG_SIDE * np.column_stack(np.unravel_index(cells, grid))
-        negatives.append(_cut(scene, corners, used))
-        negatives[-1][_guarded(corners, centres)] = np.nan
-
-    background = np.concatenate(negatives)
-    background = rng.permutation(background[_filled(background)])
-    if (pixels := np.isfinite(background[..., 0]).sum()) < LEAST_BACKGROUND:
+    cells = _background_corners(scenes, rng)
+    background, known = _cut(sources, cells), labels.copy()
+    for home in range(len(scenes)):
+        ours, theirs = corners[:, 0] == home, cells[:, 0] == home
+        for kind in range(len(classes)):
+            own = np.flatnonzero((homes == home) & (kinds == kind))
+            tree = KDTree(np.concatenate([NO_PIXELS, *(areas[k] for k in own)]))
+            known[ours, kind] |= ~_near(tree, corners[ours], 1).any(1)
+            bags, pixels = np.nonzero(_near(tree, cells[theirs], MARGIN))
+            background[np.flatnonzero(theirs)[bags], pixels] = np.nan
+    if (count := np.isfinite(background[..., 0]).sum()) < LEAST_BACKGROUND:
         raise InputError(
-            f"Only {pixels} valid pixels lie over {GUARD} pixels from every point; training needs "
-            f"at least {LEAST_BACKGROUND} as background."
+            f"Only {count} valid pixels lie clear of every point and region; training needs at "
+            f"least {LEAST_BACKGROUND} as background."
         )
-    spectra, labelled = np.concatenate(positives), np.concatenate(labels) > 0
-    usable = _filled(spectra)
-    if not usable.all():
-        log.warning("%d points have no valid pixel near them and are left out.", (~usable).sum())
-    for name, present in zip(classes, labelled[usable].sum(0), strict=True):
-        if not present:
-            raise InputError(f"No point of the class {name!r} lies on valid pixels of a scene.")
-    held = round(HELD_OUT * len(background))
-    chosen = spectra[usable], labelled[usable], np.concatenate(known)[usable]
-    return Bags(classes, used, *chosen, background[held:], background[:held])
+    order = rng.permutation(np.flatnonzero(_filled(background)))
+    held, kept = np.split(order, [round(HELD_OUT * len(order))])
+    spectra = positives, labels, known, background[kept], background[held]
+    return Bags(classes, sources.used, *spectra, groups, corners, cells[kept], cells[held], sources)
 
 
-def used_bands(scenes: Sequence[Scene]) -> Array:
-    """The bands that no header calls bad, and that vary and are mostly valid in a sample."""
-    if len(counts := {scene.cube.shape[2] for scene in scenes}) > 1:
-        raise InputError(f"The scenes have different numbers of bands: {sorted(counts)}.")
-    good, low, high = np.array(True), np.array(np.inf), np.array(-np.inf)
-    for scene in scenes:
-        lines, samples, bands = scene.cube.shape
-        raw = scene.cube[:: max(1, lines * samples // SURVEY_PIXELS)].reshape(-1, bands)
-        usable = scene.calibration.usable(raw)
-        filled = (usable & (raw != 0)).any(1)
-        raw, usable = raw[filled], usable[filled]
-        live = np.isfinite(scene.calibration.affine(np.arange(bands))[0]).mean(0)
-        good = good & (2 * usable.sum(0) >= len(usable)) & (live > 0.5)
-        good = good if scene.good_bands is None else good & scene.good_bands
-        low = np.minimum(low, np.where(usable, raw, np.inf).min(0, initial=np.inf))
-        high = np.maximum(high, np.where(usable, raw, -np.inf).max(0, initial=-np.inf))
-    if not (used := np.flatnonzero(good & (high > low))).size:
-        raise InputError("No band of the scenes is both valid and varying.")
-    return used
-
-
-def _points_by_scene(scenes: Sequence[Scene], points: Sequence[Point]) -> list[list[Point]]:
-    groups: list[list[Point]] = [[] for _ in scenes]
+def _positive_corners(
+    scenes: Sequence[Scene], points: Sequence[Point]
+) -> tuple[Array, list[Array], Array, Array]:
+    """Each point's scene and the pixels where its target may be; the bags' corners and groups."""
+    homes, areas, corners, count = [], [], [], 0
     for point in points:
-        homes = [i for i, s in enumerate(scenes) if point.scene in ("", s.path.name, s.path.stem)]
-        if len(homes) != 1:
-            raise InputError(
-                f"The point at line {point.line}, sample {point.sample} must name one of the "
-                f"scenes ({', '.join(s.path.name for s in scenes)}) in a `scene` column."
-            )
-        lines, samples, _ = scenes[homes[0]].cube.shape
-        if not (0 <= point.line < lines and 0 <= point.sample < samples):
-            raise InputError(
-                f"The point at line {point.line}, sample {point.sample} is outside "
-                f"{scenes[homes[0]].path}, which has {lines} lines of {samples} samples."
-            )
-        groups[homes[0]].append(point)
-    return groups
+        homes.append(_home(point, scenes))
+        size = np.array(scenes[homes[-1]].cube.shape[:2])
+        areas.append(area := _area(point, size))
+        low = area.min(0)
+        low -= -(np.ptp(area, axis=0) + 1) % BAG_SIDE // 2  # centres the bags on the area
+        tiles = np.unique((area - low) // BAG_SIDE, axis=0) * BAG_SIDE + low
+        tiles = np.unique(tiles.clip(0, (size - BAG_SIDE).clip(0)), axis=0)
+        corners.append(np.insert(tiles, 0, homes[-1], axis=1))
+        _check_area((count := count + len(tiles)) * BAG_PIXELS)
+    groups = np.repeat(np.arange(len(points)), [len(own) for own in corners])
+    return np.array(homes), areas, np.concatenate(corners), groups
 
 
-def _cut(scene: Scene, corners: Array, used: Array) -> Array:
-    bags = windows(scene.cube, corners, (BAG_SIDE, BAG_SIDE), scene.calibration, used)
-    return bags.reshape(len(corners), BAG_PIXELS, len(used))
+def _home(point: Point, scenes: Sequence[Scene]) -> int:
+    which = f"The point at line {point.line}, sample {point.sample}"
+    if len(found := scenes_named(point.scene, scenes)) != 1:
+        names = ", ".join(str(scene.path) for scene in scenes)
+        raise InputError(f"{which} must name one of the scenes ({names}) in a `scene` column.")
+    lines, samples, _ = found[0].cube.shape
+    if not (0 <= point.line < lines and 0 <= point.sample < samples):
+        raise InputError(
+            f"{which} is outside {found[0].path}, which has {lines} lines of {samples} samples."
+        )
+    return scenes.index(found[0])
 
 
-def _guarded(corners: Array, centres: Array) -> Array:
-    positions = corners[:, None] + np.indices((BAG_SIDE, BAG_SIDE)).reshape(2, -1).T
-    return np.asarray(KDTree(centres).query(positions, p=np.inf)[0] <= GUARD)
+def _area(point: Point, size: Array) -> Array:
+    """(pixels, 2) where the target may be."""
+    reach = math.ceil(min(point.error_px, size.max()) - 0.01)
+    region, reach = (
+        (np.ones((1, 1), bool), max(reach, BAG_SIDE // 2))
+        if point.region is None
+        else (point.region, reach)
+    )
+    _check_area(max(region.sum(), np.minimum(2 * reach + 1, size).prod()))
+    first = np.array([point.line, point.sample])
+    before, after = np.minimum(reach, first), np.clip(size - first - region.shape, 0, reach)
+    padded = np.pad(region, np.column_stack([before, after]))
+    area = ndimage.maximum_filter(padded, 2 * reach + 1, mode="constant")
+    return np.asarray(np.argwhere(area) + first - before)
+
+
+def _check_area(pixels: int) -> None:
+    if pixels > MOST_POSITIVES * BAG_PIXELS:
+        raise InputError(
+            "The points and regions, with their errors, cover over "
+            f"{MOST_POSITIVES * BAG_PIXELS:,} pixels. Mark the targets more closely, or pick fewer classes."
+        )
+
+
+def _background_corners(scenes: Sequence[Scene], rng: np.random.Generator) -> Array:
+    total, corners = sum(math.prod(scene.cube.shape[:2]) for scene in scenes), []
+    for home, scene in enumerate(scenes):
+        size = np.array(scene.cube.shape[:2])
+        grid = -(-size // BAG_SIDE)
+        count = min(grid.prod(), -(-MOST_NEGATIVES * size.prod() // total))
+        cells = np.sort(rng.choice(grid.prod(), count, replace=False))
+        own = BAG_SIDE * np.column_stack(np.unravel_index(cells, grid))
+        corners.append(np.insert(own, 0, home, axis=1))
+    return np.concatenate(corners)
+
+
+def _cut(sources: Sources, corners: Array) -> Array:
+    return sources.cut(corners, BAG_SIDE).reshape(len(corners), BAG_PIXELS, -1)
+
+
+def _near(tree: KDTree, corners: Array, reach: int) -> Array:
+    """(bags, 25): which of the bags' pixels are within `reach` of one in the tree."""
+    pixels = corners[:, None, 1:] + BAG_OFFSETS
+    return np.asarray(tree.query(pixels, p=np.inf, distance_upper_bound=reach + 1)[0] <= reach)
 
 
 def _filled(bags: Array) -> Array:

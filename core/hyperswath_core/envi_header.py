@@ -1,0 +1,99 @@
+"""An ENVI header's fields, and what they say of the bands and values."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+
+from hyperswath_core.arrays import Array
+from hyperswath_core.calibration import Calibration
+from hyperswath_core.errors import InputError
+from hyperswath_core.model import Bands
+
+LARGEST_HEADER = 16 << 20
+COMMENT = re.compile(r"^[ \t]*;[^\n}]*", re.M)
+FIELD = re.compile(r"^([^=\n]*)=(?:\s*\{((?:[^{}]|\{[^{}]*\})*)\}|(.*))", re.M)
+NANOMETRES = {"n": 1.0, "u": 1e3, "\u00b5": 1e3, "\u03bc": 1e3, "mic": 1e3, "mm": 1e6, "mil": 1e6}
+NANOMETRES |= {"ang": 0.1, "cm": 1e7, "cent": 1e7, "met": 1e9}
+# As GDAL names bands: `376.44 Nanometers`, or `Band 1 (0.4174 Micrometers)`.
+NAMED_CENTRE = re.compile(r"(?:^|\()(\d+\.?\d*) ?(n[ma]\w*|um|micro\w+)\)?$", re.I)
+
+
+def read_fields(header: Path) -> dict[str, str]:
+    """The fields that have a value, with lower-case names and no braces."""
+    if header.stat().st_size > LARGEST_HEADER:
+        raise InputError(f"{header} is over {LARGEST_HEADER >> 20} MB, so it is not a header.")
+    text = COMMENT.sub("", header.read_text("utf-8-sig", "replace"))
+    if not text.lstrip().upper().startswith("ENVI"):
+        if re.search(r"^[ \t]*(nrows|ncols)\s", text, re.I | re.M):
+            raise InputError(
+                f"{header} is an ESRI (ArcGIS) header, not an ENVI one. Export the scene as ENVI, "
+                "or convert it with `gdal_translate -of ENVI`."
+            )
+        raise InputError(f"{header} is not an ENVI header: it does not start with ENVI.")
+    pairs = (
+        (key, " ".join((listed or plain).split())) for key, listed, plain in FIELD.findall(text)
+    )
+    return {" ".join(k.lower().replace("_", " ").split()): value for k, value in pairs if value}
+
+
+def number(fields: Mapping[str, str], key: str, default: float | None = None) -> float:
+    if key not in fields and default is not None:
+        return default
+    try:
+        return float(fields[key].split(";")[0])
+    except KeyError:
+        raise ValueError(f"the header has no `{key}`.") from None
+    except ValueError:
+        raise ValueError(f"`{key}` is {fields[key][:40]!r}, which is not a number.") from None
+
+
+def names(fields: Mapping[str, str]) -> tuple[str, ...]:
+    listed = fields.get("class names") or fields.get("band names")
+    return tuple(name.strip() for name in listed.split(",")) if listed else ()
+
+
+def calibration(fields: Mapping[str, str]) -> Calibration:
+    ignore = number(fields, "data ignore value") if "data ignore value" in fields else None
+    return Calibration(scale=number(fields, "reflectance scale factor", 1) or 1, ignore=ignore)
+
+
+def bands(fields: Mapping[str, str], count: int) -> Bands:
+    centres, widths, good = (_per_band(fields, key, count) for key in ("wavelength", "fwhm", "bbl"))
+    units = fields.get("wavelength units", "")
+    named = [match for name in names(fields) if (match := NAMED_CENTRE.search(name))]
+    if centres is None and len(named) == count:
+        centres, units = np.array([match[1] for match in named], float), named[0][2]
+    return Bands(*in_nanometres(centres, widths, units), None if good is None else good != 0)
+
+
+def in_nanometres(
+    centres: Array | None, widths: Array | None, units: str = ""
+) -> tuple[Array | None, Array | None]:
+    """Band numbers, and placeholders such as all zeros, are no wavelengths."""
+    units = units.lower()
+    if centres is None or units == "index" or centres.max() <= 0:
+        return None, None
+    if len(centres) > 1 and centres[0] in (0, 1) and (np.diff(centres) == 1).all():
+        return None, None
+    widths = widths if widths is not None and (widths > 0).all() else None
+    if re.match(r"wavenumber|cm\^?-1|1/cm", units):
+        return 1e7 / centres, None if widths is None else 1e7 * widths / centres**2
+    stated = [v for k, v in NANOMETRES.items() if units.startswith(k)] + [1e9] * (units == "m")
+    # Light that a camera sees lies from 0.1 to 100 micrometres, so size settles an absent unit,
+    # and overrules an impossible one.
+    factor = next((f for f in (*stated, 1, 1e3, 1e9) if 100 <= f * centres.max() < 1e5), None)
+    if factor is None:
+        return None, None
+    if widths is not None:
+        # Some headers give the centres in micrometres and the widths in nanometres.
+        widths = widths * (factor if widths.max() < centres.min() else 1)
+    return centres * factor, widths
+
+
+def _per_band(fields: Mapping[str, str], key: str, count: int) -> Array | None:
+    words = fields.get(key, "").replace(",", " ").split()
+    if len(words) not in (0, count):
+        raise ValueError(f"`{key}` has {len(words)} values for {count} bands.")
+    return np.array([number({key: word}, key) for word in words]) if words else None

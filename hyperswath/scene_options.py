@@ -1,0 +1,62 @@
+"""The options of every command that takes a scene, and opening a scene with them."""
+
+from contextlib import ExitStack
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+if TYPE_CHECKING:
+    from hyperswath_core.scene import Scene
+
+Saturation = Annotated[
+    float | None,
+    typer.Option(help="Stored values from here up are invalid: 4095 for a 12-bit camera."),
+]
+Scale = Annotated[
+    float | None,
+    typer.Option(help="Divide the stored values by this, in place of the file's scale factor."),
+]
+Wavelengths = Annotated[
+    Path | None, typer.Option(help="A text file of band centres, in place of the scene's own.")
+]
+Locations = Annotated[
+    Path | None, typer.Option(help="Longitude and latitude per pixel, such as AVIRIS-NG's loc.")
+]
+CutShort = Annotated[
+    bool, typer.Option("--cut-short", help="Open a truncated recording up to its last whole line.")
+]
+
+
+def open_with_progress(
+    path: Path, dark: Path | None = None, white: Path | None = None, **options: Any
+) -> "Scene":
+    """`open_scene`, with a bar if the file has to be unpacked."""
+    from hyperswath.display import progress_bar
+    from hyperswath_core.open_scene import open_scene
+
+    with ExitStack() as stack:
+        bar = cache(lambda: stack.enter_context(progress_bar(f"Unpacking {path.name}")))
+        return open_scene(path, dark, white, progress=lambda *at: bar()(*at), **options)
+
+
+def check_locations(locations: Path | None, scenes: list[Path]) -> None:
+    from hyperswath_core.errors import InputError
+
+    if locations and len(scenes) > 1:
+        raise InputError("--locations belongs to one scene; give the scenes one at a time.")
+
+
+def result_folders(scenes: list[Path], output: Path) -> list[Path]:
+    """A subfolder for each of several scenes: its name, after its folder's where names repeat."""
+    from hyperswath_core.errors import InputError
+
+    if len(scenes) == 1:
+        return [output]
+    names = [path.name.replace(":", "_") if ":" in path.name else path.stem for path in scenes]
+    nested = [f"{path.parent.resolve().name}/{n}" for path, n in zip(scenes, names, strict=True)]
+    for choice in (names, nested):
+        if len({name.casefold() for name in choice}) == len(scenes):
+            return [output / name.lstrip("/") for name in choice]
+    raise InputError("Two scenes have the same name, so their results would share a folder.")
