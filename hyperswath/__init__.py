@@ -4,15 +4,22 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from hyperswath_runtime.stim.descriptors import stim_descriptors
+
     from hyperswath_core.errors import HyperswathError
     from hyperswath_runtime.detector import Detector
+    from hyperswath_runtime.stream.sender import Sender
+    from hyperswath_runtime.stream.subscriber import Subscriber
 
-__all__ = ["Detector", "HyperswathError"]
+__all__ = ["Detector", "HyperswathError", "Sender", "Subscriber", "stim_descriptors"]
 
 # Loaded on first use, so that the command line starts quickly.
 _HOMES = {
     "Detector": "hyperswath_runtime.detector",
     "HyperswathError": "hyperswath_core.errors",
+    "Sender": "hyperswath_runtime.stream.sender",
+    "Subscriber": "hyperswath_runtime.stream.subscriber",
+    "stim_descriptors": "hyperswath_runtime.stim.descriptors",
 }
 
 

@@ -5,11 +5,39 @@ import sys
 
 import typer
 
-from hyperswath.commands import bench, detect, export, info, train
+from hyperswath.commands import (
+    bench,
+    bench_accuracy,
+    bench_gpu,
+    bench_service,
+    bench_stim,
+    bench_stream,
+    control,
+    demo,
+    detect,
+    evaluate,
+    export,
+    info,
+    keys,
+    replay,
+    run,
+    serve,
+    stim,
+    train,
+    tune,
+)
 from hyperswath_core.errors import HyperswathError
 
 # The extra that installs each optional package.
-EXTRAS = {"torch": "train", "matplotlib": "train", "pymoo": "train", "spectral": "bench"}
+EXTRAS = {
+    "torch": "train",
+    "matplotlib": "train",
+    "pymoo": "train",
+    "spectral": "bench",
+    "fastapi": "service",
+    "uvicorn": "service",
+    "prometheus_client": "service",
+}
 
 app = typer.Typer(
     help="Onboard target detection for line-scan hyperspectral cameras.",
@@ -19,12 +47,25 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 for command in (
+    demo.demo,
     info.info,
     train.train,
     detect.detect,
+    evaluate.evaluate,
     export.export,
+    run.run,
+    replay.replay,
+    control.control,
+    keys.keys,
+    serve.serve,
+    stim.stim,
+    tune.tune,
 ):
     app.command()(command)
+for command in (bench_stream.stream, bench_gpu.gpu):
+    bench.app.command()(command)
+for group in (bench_stim, bench_service, bench_accuracy):
+    bench.app.add_typer(group.app)
 app.add_typer(bench.app, name="bench")
 
 

@@ -32,7 +32,7 @@ class ObjectJoiner:
     thresholds: Array  # one per class
 
     def __post_init__(self) -> None:
-        self._open = NO_DETECTIONS
+        self.open = NO_DETECTIONS
         self._frontier = np.empty(
             (0, 0), np.intp
         )  # which open one each pixel of the last line is in
@@ -44,19 +44,19 @@ class ObjectJoiner:
         self._next_line = first_line + len(scores)
         hits = np.flatnonzero(scores > self.thresholds)
         if not len(hits):
-            return ended if not len(self._open) else self.close()
+            return ended if not len(self.open) else self.close()
         line, sample, label = np.unravel_index(hits, scores.shape)
         pixels = np.ones(len(hits), DETECTION)
         pixels["class"], pixels["peak"] = label, scores[line, sample, label]
         pixels["line"] = pixels["first_line"] = pixels["last_line"] = first_line + line
         pixels["sample"] = pixels["first_sample"] = pixels["last_sample"] = sample
-        parts = np.concatenate([self._open, pixels])
+        parts = np.concatenate([self.open, pixels])
 
         # Each pixel's index among the parts, under the previous line and between blank columns.
         index = np.full(np.add(scores.shape, (1, 2, 0)), -1, np.intp)
-        if len(self._open):
+        if len(self.open):
             index[0] = self._frontier
-        own = index[line + 1, sample + 1, label] = np.arange(len(self._open), len(parts))
+        own = index[line + 1, sample + 1, label] = np.arange(len(self.open), len(parts))
         before = np.stack(
             [index[line + i, sample + j, label] for i, j in ((0, 0), (0, 1), (0, 2), (1, 0))]
         )
@@ -66,13 +66,13 @@ class ObjectJoiner:
 
         merged = _merge(parts, group)
         is_open = merged["last_line"] == self._next_line - 1
-        self._open = merged[is_open]
+        self.open = merged[is_open]
         self._frontier = np.where(index[-1] >= 0, (np.cumsum(is_open) - 1)[group[index[-1]]], -1)
         return np.concatenate([ended, merged[~is_open]])
 
     def close(self) -> Array:
         """End the detections that touch the last line."""
-        ended, self._open = self._open, NO_DETECTIONS
+        ended, self.open = self.open, NO_DETECTIONS
         return ended
 
 

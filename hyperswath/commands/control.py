@@ -1,0 +1,35 @@
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from hyperswath import stream_options
+
+
+def control(
+    to: stream_options.To,
+    model: Annotated[Path | None, typer.Option(help="Swap to this model.")] = None,
+    false_alarm_rate: Annotated[
+        float | None, typer.Option(help="Set the threshold by this rate.")
+    ] = None,
+    take: Annotated[
+        Literal["dark", "white"] | None,
+        typer.Option(help="Average the next lines into this reference."),
+    ] = None,
+    lines: Annotated[int, typer.Option(help="How many lines --take averages.")] = 100,
+    keys: stream_options.Keys = None,
+    timeout: stream_options.Timeout = 60,
+) -> None:
+    """Change a running runtime, and print its status as JSON."""
+    import json
+
+    from hyperswath_runtime.stream import wire
+    from hyperswath_runtime.stream.remote import command
+
+    if model:
+        command(to, wire.Model(), model.read_bytes(), keys, timeout)
+    if false_alarm_rate is not None:
+        command(to, wire.Rate(false_alarm_rate), None, keys, timeout)
+    if take:
+        command(to, wire.Reference(take, lines), None, keys, timeout)
+    print(json.dumps(command(to, wire.Status(), None, keys, timeout), indent=1))

@@ -1,0 +1,18 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+def keys(
+    folder: Annotated[Path, typer.Argument(help="Gets a subfolder for each party.")],
+    clients: Annotated[
+        list[str], typer.Argument(metavar="CLIENT...", help="Names, such as camera.")
+    ],
+) -> None:
+    """Make the keys that a stream needs to leave this machine."""
+    from hyperswath_runtime.stream.keys import RUNTIME, make_keys
+
+    make_keys(folder, clients)
+    for name in (RUNTIME, *clients):
+        print(f"{name}: --keys {folder / name}")

@@ -1,0 +1,52 @@
+"""Counts, delays and drift, for the status messages."""
+
+from collections import Counter, deque
+
+import numpy as np
+
+from hyperswath_core.arrays import Array
+from hyperswath_core.level import sample_pixels
+from hyperswath_runtime.detector import Detector
+
+STREAM_COUNTS = (
+    "lines_in",
+    "lines_scored",
+    "lines_dropped",
+    "pixels_invalid",
+    "alarms",
+    "detections",
+)
+RECENT_BATCHES = 1000
+DRIFT_LIMIT = 2.0
+
+
+class Health:
+    """Totals since the runtime began, and the delays and alarms of the latest batches."""
+
+    def __init__(self) -> None:
+        self.counts = Counter(dict.fromkeys((*STREAM_COUNTS, "malformed_messages"), 0))
+        self._recent: deque[tuple[float, int, int]] = deque(maxlen=RECENT_BATCHES)
+
+    def note_batch(self, delay_s: float, alarms: int, valid_scores: int) -> None:
+        self._recent.append((delay_s, alarms, valid_scores))
+
+    def figures(self) -> dict[str, object]:
+        if not self._recent:
+            return {**self.counts, "latency_ms": None, "alarm_rate": None}
+        delays, alarms, scores = np.array(self._recent).T
+        levels = (1000 * np.percentile(delays, (50, 99, 100))).round(3).tolist()
+        return {
+            **self.counts,
+            "latency_ms": dict(zip(("p50", "p99", "max"), levels, strict=True)),
+            "alarm_rate": float(alarms.sum() / max(1, scores.sum())),
+        }
+
+
+def drift(detector: Detector, lines: Array) -> float | None:
+    """How far the lines' mean spectrum is from the training background's, in its deviations."""
+    pixels = sample_pixels(lines, detector.calibration, detector.student.used)
+    if not len(pixels):
+        return None
+    mean, model = pixels.mean(0), detector.model
+    mean = detector.resampling(mean) if detector.resampling else mean
+    return round(float(np.linalg.norm(mean - model.student.mean) / np.linalg.norm(model.spread)), 2)

@@ -1,0 +1,63 @@
+"""The runtime's output. It never waits: a subscriber that falls behind loses messages."""
+
+import zmq
+
+from hyperswath_core.arrays import Array
+from hyperswath_core.tiling import spans
+from hyperswath_runtime.stream import wire
+from hyperswath_runtime.stream.backlog import Run
+from hyperswath_runtime.stream.transport import Transport
+
+# ZeroMQ bounds a subscriber's queue in messages, so lines go out in pieces of a bounded size.
+QUEUE = 256
+LINES_BYTES = 512 << 10
+
+
+class Publisher:
+    def __init__(self, transport: Transport, endpoint: str | None) -> None:
+        self.socket = transport.bind(zmq.XPUB, endpoint, QUEUE, QUEUE) if endpoint else None
+        if self.socket:
+            self.socket.xpub_verbose = True
+        self._prefixes: set[bytes] = set()
+        self._wanted: set[str] = set()
+
+    def take_subscriptions(self) -> bool:
+        """Note who has come and gone. True if somebody came."""
+        came = False
+        for _ in range(QUEUE):
+            if not (self.socket and self.socket.poll(0)):
+                break
+            notice = self.socket.recv()
+            prefix = notice[1:]
+            if any(topic.encode().startswith(prefix) for topic in wire.TOPICS):
+                came |= notice[:1] == b"\1"
+                (self._prefixes.add if notice[:1] == b"\1" else self._prefixes.discard)(prefix)
+        prefixes = tuple(self._prefixes)
+        self._wanted = {topic for topic in wire.TOPICS if topic.encode().startswith(prefixes)}
+        return came
+
+    def send(
+        self, topic: str, header: wire.Header, cube: Array | None = None, layout: str = "bip"
+    ) -> None:
+        if not self.socket or topic not in self._wanted:
+            return
+        if cube is None:
+            self.socket.send_multipart([topic.encode(), wire.encode(header)])
+            return
+        header = header | {"shape": cube.shape, "dtype": cube.dtype.str, "layout": layout}
+        self.socket.send_multipart(
+            [topic.encode(), wire.encode(header), wire.as_frame(cube, layout).data]
+        )
+
+    def send_lines(self, start: wire.Start, run: Run) -> None:
+        if "lines" not in self._wanted:
+            return
+        for span in spans(len(run.cube), max(1, LINES_BYTES // start.line_bytes)):
+            part = run[span]
+            header = {
+                "type": "lines",
+                "stream": start.stream,
+                "line": part.line,
+                "time": part.times,
+            }
+            self.send("lines", header | {"nav": part.nav}, part.cube, start.layout)

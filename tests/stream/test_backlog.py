@@ -1,0 +1,27 @@
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+from hyperswath_runtime.stream.backlog import MAX_AGE_S, MAX_BYTES, Backlog, Run
+
+
+@given(st.lists(st.tuples(st.integers(0, 2), st.integers(1, 25), st.floats(0, 0.2), st.booleans())))
+def test_every_line_is_taken_once_or_named_and_the_oldest_go_first(arrivals):
+    backlog = Backlog(samples=1000, line_bytes=MAX_BYTES // 40)
+    line, now, sent, left = 0, 0.0, [], []
+    for skipped, count, pause, score in arrivals:
+        line, now = line + skipped, now + pause
+        numbers = np.arange(line, line + count)
+        backlog.add(Run(line, numbers, numbers.tolist(), None, now))
+        line, sent = line + count, sent + numbers.tolist()
+        left += [number for gap in backlog.shed(now) for number in gap]
+        assert backlog.lines <= 40
+        if score and backlog.lines:
+            batch = backlog.take()
+            taken = np.concatenate([run.cube for run in batch]).tolist()
+            assert taken == list(range(batch[0].line, batch[-1].stop))
+            assert taken == [moment for run in batch for moment in run.times]
+            assert len(taken) <= 10
+            assert now - batch[0].arrived <= MAX_AGE_S
+            left += taken
+    assert left == sent[: len(sent) - backlog.lines]
