@@ -1,0 +1,1 @@
+"""STIM: anomaly detection with no model and no labels."""

@@ -1,0 +1,142 @@
+"""STIM's three descriptors, as published or with the energy measured against a guarded ring."""
+
+from dataclasses import dataclass
+from numbers import Integral
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from hyperswath_core.arrays import Array
+from hyperswath_core.calibration import Calibration
+from hyperswath_core.errors import InputError
+from hyperswath_core.tiling import Progress, no_progress
+from hyperswath_runtime.stim.gram_kernels import solve_windows
+from hyperswath_runtime.stim.layout import aligned, lay_out
+from hyperswath_runtime.stim.scene_statistics import Whitening, fit_background
+from hyperswath_runtime.stim.source import ALL, Source, Tile, check_cube
+from hyperswath_runtime.stim.window_kernels import band_entropy, box_sums, distances_to_mean
+
+NAMES = ("spatial energy", "spectral uncertainty", "statistical divergence")
+RADIUS, LARGEST_RADIUS = 3, 5
+LEAST_RIDGE = 1e-8  # of the background's; it gives a flat window a covariance
+RING_WIDTH = 4  # pixels, round the guard window
+CLUTTER_POWER = 0.75
+LEAST_DISTANCE = 0.01  # squared and whitened; it keeps the logarithm of a flat area finite
+
+
+def stim_descriptors(cube: ArrayLike, radius: int = RADIUS, *, threads: int | None = None) -> Array:
+    """Spatial energy, spectral uncertainty and statistical divergence, unscaled.
+
+    Takes (lines, samples, bands) and gives float32 (lines, samples, 3). An invalid pixel is NaN,
+    and is left out of its neighbours' windows and of the scene's statistics.
+    """
+    cube = np.asarray(cube)
+    check_radius(radius)
+    check_cube(cube, Calibration())
+    source = Source(cube, Calibration(), np.arange(cube.shape[2]), threads)
+    return Descriptors(Whitening.of(fit_background(source)), radius).of(source)
+
+
+def check_radius(radius: object) -> None:
+    if not isinstance(radius, Integral) or not 1 <= int(radius) <= LARGEST_RADIUS:
+        raise InputError(
+            f"The radius must be a whole number from 1 to {LARGEST_RADIUS}, not {radius}."
+        )
+
+
+def reach_of(radius: int, guarded: bool) -> int:
+    """How many pixels to each side a descriptor depends on."""
+    return int(radius) + RING_WIDTH * guarded
+
+
+@dataclass(frozen=True, eq=False)
+class Descriptors:
+    whitening: Whitening
+    radius: int
+    guarded: bool = False
+    divergence: bool = True  # the costly one; when guarded it can be left at zero
+
+    def of(
+        self,
+        source: Source,
+        lines: slice = ALL,
+        out: Array | None = None,
+        progress: Progress = no_progress,
+    ) -> Array:
+        first, stop, _ = lines.indices(len(source.cube))
+        if out is None:
+            out = np.empty((max(0, stop - first), source.cube.shape[1], len(NAMES)), np.float32)
+        for (down, across), values in source.map(lambda tile: self._of_tile(source, tile), lines):
+            out[down.start - first : down.stop - first, across] = values
+            progress(down.stop - first, len(out))
+        return out
+
+    def _of_tile(self, source: Source, tile: Tile) -> Array:
+        scene, radius, bands = self.whitening, int(self.radius), len(source.used)
+        reach = reach_of(radius, self.guarded)
+        spectra, valid = lay_out(*source.read(tile, reach), scene.mean)
+        windows = _Windows(spectra, valid, reach)
+        counts = windows.sums(valid, radius)
+        ridges, entropy = windows.entropy(counts, radius, bands, LEAST_RIDGE * scene.ridge)
+        result = np.zeros((*counts.shape, len(NAMES)))
+        result[..., 1] = entropy + bands * np.log(ridges)
+        if self.divergence:
+            result[..., 0], logdets = solve_windows(spectra, valid, counts, ridges, radius)
+        norms = scene.apply(spectra, valid)
+        if self.divergence:
+            shift = windows.distances(counts, radius, guard=-1, own=0.0)
+            spread = (windows.sums(norms, radius) - counts * shift) / np.maximum(counts - 1, 1)
+            trace = spread + ridges * scene.inverse_trace
+            volume = scene.logdet - logdets - bands * np.log(ridges)
+            result[..., 2] = (shift + trace - bands + volume) / 2
+        if self.guarded:
+            result[..., 0] = _guarded_energy(windows, norms, counts, radius)
+        result[valid[reach:-reach, reach:-reach] == 0] = np.nan
+        return result
+
+
+@dataclass(frozen=True, eq=False)
+class _Windows:
+    """The window kernels, on one laid-out tile."""
+
+    spectra: Array
+    valid: Array
+    reach: int
+
+    def sums(self, values: Array, radius: int) -> Array:
+        sums = np.zeros(np.subtract(self.valid.shape, 2 * self.reach))
+        box_sums(values, self.reach, radius, sums)
+        return sums
+
+    def entropy(self, counts: Array, radius: int, bands: int, least: float) -> Array:
+        maps = np.empty((2, *counts.shape))
+        band_entropy(self.spectra, counts, self.reach, radius, bands, least, self._scratch(), *maps)
+        return maps
+
+    def distances(self, counts: Array, radius: int, guard: int, own: float) -> Array:
+        out = np.empty(counts.shape)
+        distances_to_mean(
+            self.spectra, counts, self.reach, radius, guard, own, self._scratch(), out
+        )
+        return out
+
+    def _scratch(self) -> Array:
+        scratch = aligned(2 * self.valid.shape[1] + 2, self.spectra.shape[1])
+        scratch[:] = 0
+        return scratch
+
+
+def _guarded_energy(windows: _Windows, norms: Array, guarded: Array, radius: int) -> Array:
+    """log |pixel - ring's mean|^2 - CLUTTER_POWER mean(log |ring pixel|^2), all whitened.
+
+    The second term discounts a pixel whose surroundings are unusual too. As a mean of logarithms
+    it is hardly moved by another anomaly in the ring.
+    """
+    reach = windows.reach
+    counts = windows.sums(windows.valid, reach) - guarded
+    logs = np.log(norms + LEAST_DISTANCE) * windows.valid
+    clutter = (windows.sums(logs, reach) - windows.sums(logs, radius)) / np.maximum(counts, 1)
+    distances = windows.distances(counts, reach, guard=radius, own=1.0)
+    # With no valid ring, the pixel is compared with the background, and stands for its own clutter.
+    clutter = np.where(counts > 0, clutter, logs[reach:-reach, reach:-reach])
+    return np.asarray(np.log(distances + LEAST_DISTANCE) - CLUTTER_POWER * clutter)

@@ -1,0 +1,216 @@
+"""Each window's Mahalanobis distance and log-determinant, from its pixels' dot products.
+
+Let Z hold the m valid neighbours less the centre, K = Z Z', n = m + 1, and s = m ridge. The
+window's scatter is Z' (I - 1 1' / n) Z, so with t = s 1' (K + s I)^-1 1, the identities of
+Sylvester and of Sherman and Morrison give
+
+    log det(covariance / ridge) = log det(I + K / s) + log((1 + t) / n)
+    energy                      = m (m - t) / (n (1 + t))
+
+One Cholesky factor of K + s I gives both, whatever the number of bands. Adjacent windows are
+factorised together, one in each lane.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from hyperswath_core.arrays import Array
+from hyperswath_runtime.simd.jit import kernel, step
+from hyperswath_runtime.simd.machine import DOUBLE_LANES as LANES
+from hyperswath_runtime.simd.memory import Pointer, load, start_of, store
+from hyperswath_runtime.simd.vectors import (
+    add,
+    add_products,
+    divide,
+    double_zeros,
+    fma,
+    if_less,
+    multiply,
+    negate,
+    square_root,
+    subtract,
+    sums_of_lanes,
+)
+from hyperswath_runtime.stim.layout import aligned
+
+SIDE = 4  # of the blocks that are held in registers
+BLOCK = SIDE * SIDE
+COLUMN = SIDE * LANES  # numbers in one column of a block
+GROUP = 8  # pivots that share a logarithm; a window's neighbours are a multiple of this
+
+
+def solve_windows(
+    spectra: Array, valid: Array, counts: Array, ridges: Array, radius: int
+) -> tuple[Array, Array]:
+    """Energy and log det(covariance / ridge) at the inner pixels of a tile."""
+    (lines, samples), pitch, side = counts.shape, valid.shape[1], 2 * radius + 1
+    skip = (pitch - samples) // 2 - radius
+    # By line, step down, step across and sample. Whole blocks spill into the margins, and lanes
+    # past the last sample read what is there: zeros, since denormal numbers would be slow.
+    dots = np.zeros((side, side, 2 * side + 2 * SIDE, samples + side + 2 * LANES + SIDE))
+    down, across = np.divmod(np.roll(np.arange(side**2), side**2 // 2), side)  # centre last
+    upper = np.minimum.outer(down * side + across, down * side + across)
+    lower = np.maximum.outer(down * side + across, down * side + across)
+    shift = lower % side - upper % side + side + SIDE - 2
+    within = ((lower // side - upper // side) * dots.shape[2] + shift) * dots.shape[
+        3
+    ] + upper % side
+    size = side**2 - 1
+    scratch = aligned((size * (size + SIDE) // 2 + 4 * size + 2) * LANES)
+    loads = np.ones((lines, samples + LANES))
+    loads[:, :samples] = np.maximum(counts - 1, 1) * ridges
+    forms, logdets = np.empty((2, lines, samples + LANES))
+    neighbours = (down + skip) * pitch + across + skip
+    places = np.empty_like(within)
+    pairs = upper // side, within, places
+    _solve(spectra, valid, skip, neighbours, pairs, dots, loads, scratch, forms, logdets)
+    t, n = forms[:, :samples], np.maximum(counts, 1)
+    return (n - 1) * (n - 1 - t).clip(0) / (n * (1 + t)), logdets[:, :samples] + np.log((1 + t) / n)
+
+
+@kernel
+def _solve(
+    spectra: Array,
+    valid: Array,
+    skip: int,
+    neighbours: Array,
+    pairs: Any,
+    dots: Array,
+    loads: Array,
+    scratch: Array,
+    forms: Array,
+    logdets: Array,
+) -> None:
+    """`dots` is a ring of lines; `pairs` says in which line and where each pair's product is."""
+    side, size, pitch = len(dots), len(neighbours) - 1, valid.shape[1]
+    samples, (line_of, within, places) = loads.shape[1] - LANES, pairs
+    factor = start_of(scratch)
+    halves = size * (size + SIDE) // 2 * LANES
+    present, inverses = halves + size * LANES, halves + 2 * size * LANES
+    for last in range(len(loads) + side - 1):
+        for down in range(min(side, last + 1)):
+            at, to = (skip + last - down) * pitch + skip, dots[(last - down) % side, down]
+            _dot_lines(spectra, at, at + down * pitch, samples + side - 1, side - 1, to, scratch)
+        line = last - side + 1
+        if line < 0:
+            continue
+        for i in range(size + 1):
+            for j in range(size + 1):
+                slot = line + line_of[i, j]
+                places[i, j] = (slot - side * (slot // side)) * dots[0].size + within[i, j]
+        for sample in range(0, samples, LANES):
+            for i in range(size):
+                flags = load(1, start_of(valid), line * pitch + sample + neighbours[i], 0)
+                store(flags, factor, present + i * LANES, 0)
+            at = line * loads.shape[1] + sample
+            shift = load(1, start_of(loads), at, 0)
+            _fill(factor, start_of(dots), sample, places, halves, present, shift)
+            _factorise(factor, size, inverses, shift)
+            store(multiply(_form(factor, size, present, inverses), shift), start_of(forms), at, 0)
+            logdets[line, sample : sample + LANES] = 0
+            for group in range(inverses, inverses + size * LANES, GROUP * LANES):
+                product = add(double_zeros(1), 1.0)
+                for i in range(group, group + GROUP * LANES, LANES):
+                    inverse = load(1, factor, i, 0)
+                    product = multiply(product, multiply(multiply(inverse, shift), inverse))
+                store(product, factor, group, 0)
+                for lane in range(LANES):
+                    logdets[line, sample + lane] -= np.log(factor[group + lane])
+
+
+@step
+def _dot_lines(
+    spectra: Array, upper: int, lower: int, count: int, apart: int, dots: Array, scratch: Array
+) -> None:
+    """Products of `count` pixels from `upper` with those of `lower` up to `apart` to each side."""
+    x, width, block, to = start_of(spectra), spectra.shape[1], start_of(scratch), start_of(dots)
+    pitch = dots.shape[1]
+    for sample in range(0, count, SIDE):
+        for shift in range(-apart if lower > upper else 0, apart + SIDE, SIDE):
+            first, second = (upper + sample) * width, (lower + sample + shift) * width
+            sums = double_zeros(BLOCK)
+            for band in range(0, width, LANES):
+                row = load(SIDE, x, first + band, width)
+                sums = add_products(sums, row, load(SIDE, x, second + band, width))
+            store(sums_of_lanes(sums), block, 0, LANES)
+            at = (shift + apart + SIDE - 1) * pitch + sample
+            for j in range(SIDE):
+                for i in range(SIDE):
+                    to[at + (j - i) * pitch + i] = block[j * SIDE + i]
+
+
+@step
+def _panel(row: int) -> int:
+    """Where the SIDE rows from `row` start. They are stored column by column, to the diagonal."""
+    return row * (row + SIDE) // 2 * LANES
+
+
+@step
+def _fill(
+    factor: Pointer, dots: Pointer, at: int, places: Array, halves: int, present: int, shift: Any
+) -> None:
+    """K + s I, where K_ij = x_i x_j - h_i - h_j and h_i = x_i c - c c / 2 for the centre c."""
+    size = len(places) - 1
+    own = load(1, dots, at + places[size, size], 0)
+    for i in range(size):
+        store(fma(own, -0.5, load(1, dots, at + places[size, i], 0)), factor, halves + i * LANES, 0)
+    for row in range(0, size, SIDE):
+        panel = _panel(row)
+        for j in range(row + SIDE):
+            half, flag = (
+                load(1, factor, halves + j * LANES, 0),
+                load(1, factor, present + j * LANES, 0),
+            )
+            for i in range(SIDE):
+                both = add(half, load(1, factor, halves + (row + i) * LANES, 0))
+                kept = multiply(flag, load(1, factor, present + (row + i) * LANES, 0))
+                value = multiply(subtract(load(1, dots, at + places[j, row + i], 0), both), kept)
+                store(value, factor, panel + j * COLUMN + i * LANES, 0)
+        for i in range(SIDE):
+            to = panel + (row + i) * COLUMN + i * LANES
+            store(add(load(1, factor, to, 0), shift), factor, to, 0)
+
+
+@step
+def _factorise(factor: Pointer, size: int, inverses: int, least: Any) -> None:
+    """Cholesky in place, which also leaves the inverses of the diagonal. No pivot is under s."""
+    for row in range(0, size, SIDE):
+        for column in range(0, row + SIDE, SIDE):
+            mine, theirs = _panel(row), _panel(column)
+            at, diagonal = mine + column * COLUMN, theirs + column * COLUMN
+            block = load(BLOCK, factor, at, LANES)
+            for k in range(0, column * COLUMN, COLUMN):
+                left = load(SIDE, factor, mine + k, LANES)
+                block = add_products(block, left, negate(load(SIDE, factor, theirs + k, LANES)))
+            store(block, factor, at, LANES)
+            for j in range(SIDE):
+                values = load(SIDE, factor, at + j * COLUMN, LANES)
+                for k in range(j):
+                    weight = negate(load(1, factor, diagonal + k * COLUMN + j * LANES, 0))
+                    values = fma(load(SIDE, factor, at + k * COLUMN, LANES), weight, values)
+                slot = inverses + (column + j) * LANES
+                if column == row:
+                    store(values, factor, at + j * COLUMN, LANES)
+                    pivot = load(1, factor, at + j * (COLUMN + LANES), 0)
+                    pivot = if_less(least, pivot, pivot, least)
+                    store(divide(1.0, square_root(pivot)), factor, slot, 0)
+                store(multiply(values, load(1, factor, slot, 0)), factor, at + j * COLUMN, LANES)
+
+
+@step
+def _form(factor: Pointer, size: int, vector: int, inverses: int) -> Any:
+    """v' (L L')^-1 v, by forward substitution over v."""
+    total = double_zeros(1)
+    for row in range(0, size, SIDE):
+        panel, rest = _panel(row), load(SIDE, factor, vector + row * LANES, LANES)
+        for k in range(row + SIDE):
+            if k >= row:
+                store(rest, factor, inverses + size * LANES, LANES)
+                left = load(1, factor, inverses + (size + k - row) * LANES, 0)
+                solved = multiply(left, load(1, factor, inverses + k * LANES, 0))
+                store(solved, factor, vector + k * LANES, 0)
+                total = fma(solved, solved, total)
+            weight = negate(load(1, factor, vector + k * LANES, 0))
+            rest = fma(load(SIDE, factor, panel + k * COLUMN, LANES), weight, rest)
+    return total

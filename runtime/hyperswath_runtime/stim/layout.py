@@ -1,0 +1,55 @@
+"""How the kernels hold a tile: float64 spectra one after another, a run of bands in each register.
+
+Float32 would not do: a window's covariance is singular but for its ridge, and rounding of 1e-7
+grows to over 1e-4 in the energy.
+"""
+
+import math
+
+import numpy as np
+
+from hyperswath_core.arrays import Array
+from hyperswath_runtime.simd.jit import kernel
+from hyperswath_runtime.simd.machine import DOUBLE_LANES as LANES
+
+RUN = 2 * LANES  # bands are padded with zeros to a multiple of this
+SLACK = 32  # zero pixels after a tile, because the kernels read whole blocks
+CACHE_LINE = 8  # in float64
+
+
+def padded(bands: int) -> int:
+    return -(-bands // RUN) * RUN
+
+
+def aligned(*shape: int) -> Array:
+    """An empty float64 array that starts on a cache line."""
+    room = np.empty(math.prod(shape) + CACHE_LINE)
+    start = -room.ctypes.data // room.itemsize % CACHE_LINE
+    return room[start : start + math.prod(shape)].reshape(shape)
+
+
+def lay_out(values: Array, down: Array, across: Array, origin: Array) -> tuple[Array, Array]:
+    """`values[down][:, across] - origin` as (pixels + SLACK, padded bands), and a map of validity.
+
+    The map is 1 at a valid pixel; at an invalid one both it and the spectrum are 0.
+    """
+    count = len(down) * len(across)
+    spectra, valid = aligned(count + SLACK, padded(len(origin))), np.zeros(count + SLACK)
+    _copy(np.ascontiguousarray(values), down, across, origin, spectra, valid)
+    spectra[count:] = 0
+    return spectra, valid[:count].reshape(len(down), len(across))
+
+
+@kernel
+def _copy(
+    values: Array, down: Array, across: Array, origin: Array, spectra: Array, valid: Array
+) -> None:
+    for i, line in enumerate(down):
+        for j, sample in enumerate(across):
+            at = i * len(across) + j
+            source, target = values[line, sample], spectra[at]
+            valid[at] = not np.isnan(source[0])
+            bands = len(source) if valid[at] else 0
+            for band in range(bands):
+                target[band] = source[band] - origin[band]
+            target[bands:] = 0

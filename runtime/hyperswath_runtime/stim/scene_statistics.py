@@ -1,0 +1,108 @@
+"""A cube's mean and covariance in bounded memory, and the whitening that follows from them."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from hyperswath_core.arrays import Array
+from hyperswath_core.background import Background
+from hyperswath_runtime.stim.layout import RUN, aligned, lay_out, padded
+from hyperswath_runtime.stim.matrix_kernels import add_scatter, invert_factor, whiten
+from hyperswath_runtime.stim.source import Source, Tile
+from hyperswath_runtime.stim.window_kernels import RIDGE
+
+SAMPLE_PIXELS = 1 << 16
+OUTLIER_SPREADS = 3.0  # of the log distance, above its median
+LEAST_SPREAD = 0.2  # so that the tail of plain noise is never an outlier
+MOST_OUTLIERS = 0.03  # of the pixels; more are background, such as the shore of a sea
+MAD_TO_SIGMA = 1.4826
+
+
+@dataclass(frozen=True, eq=False)
+class Whitening:
+    """By the background's covariance with the paper's ridge.
+
+    Unlike `Background.whitener` the matrix is triangular, which halves the work.
+    """
+
+    mean: Array
+    panels: Array  # the matrix, as `whiten` takes it
+    ridge: float
+    logdet: float
+    inverse_trace: float
+
+    @classmethod
+    def of(cls, background: Background) -> "Whitening":
+        bands, width = len(background.mean), padded(len(background.mean))
+        # A background with no variance has no scale but its level, if that.
+        scale = np.trace(background.covariance) / bands or 1e-6 * np.square(background.mean).mean()
+        ridge, inverse = RIDGE * float(scale or 1), np.eye(bands)
+        invert_factor(background.covariance + ridge * inverse, inverse, ridge)
+        panels = aligned(width // RUN, width, RUN)
+        panels[:] = np.pad(inverse, (0, width - bands)).reshape(-1, RUN, width).transpose(0, 2, 1)
+        logdet = -2 * np.log(inverse.diagonal()).sum()
+        return cls(background.mean, panels, ridge, logdet, np.square(inverse).sum())
+
+    def apply(self, spectra: Array, valid: Array) -> Array:
+        """Whiten a laid-out tile in place, and give a map of its squared lengths."""
+        norms = np.empty(valid.size)
+        whiten(spectra, self.panels, norms)
+        return norms.reshape(valid.shape)
+
+
+def fit_background(source: Source, skipped: Array | None = None) -> Background:
+    """Of the valid pixels, apart from a (lines, samples) mask of skipped ones."""
+    bands = len(source.used)
+
+    def moments(tile: Tile) -> tuple[int, Array, Array]:
+        values, down, across = source.read(tile)
+        if skipped is not None:
+            values[skipped[tile]] = np.nan
+        # Measured from one of the pixels, a constant band has exactly no variance.
+        first = np.unravel_index(np.isnan(values[..., 0]).argmin(), values.shape[:2])
+        origin = np.nan_to_num(values[first]).astype(np.float64)
+        spectra, valid = lay_out(values, down, across, origin)
+        count, products = int(valid.sum()), np.zeros((padded(bands),) * 2)
+        add_scatter(spectra, products)
+        mean = spectra.sum(0)[:bands] / max(count, 1)
+        return count, origin + mean, products[:bands, :bands] - np.outer(count * mean, mean)
+
+    total, mean, scatter = 0, np.zeros(bands), np.zeros((bands, bands))
+    for _, (count, its_mean, its_scatter) in source.map(moments):
+        share, gap = count / max(total + count, 1), its_mean - mean
+        scatter += its_scatter + np.outer(total * share * gap, gap)
+        total, mean = total + count, mean + share * gap
+    return Background(mean, (np.tril(scatter) + np.tril(scatter, -1).T) / max(total - 1, 1))
+
+
+def fit_without_outliers(source: Source) -> Background:
+    """From lines spread over the cube, less the pixels that stand far out.
+
+    Left in, anomalies widen the covariance in their own direction, and so hide themselves.
+    """
+    lines, samples, _ = source.cube.shape
+    source = replace(source, cube=source.cube[:: max(1, lines * samples // SAMPLE_PIXELS)])
+    background = fit_background(source)
+    whitening = Whitening.of(background)
+
+    def log_norms(tile: Tile) -> Array:
+        spectra, valid = lay_out(*source.read(tile), whitening.mean)
+        return np.where(valid, np.log1p(whitening.apply(spectra, valid)), np.nan)
+
+    distances = np.empty(source.cube.shape[:2])
+    for tile, values in source.map(log_norms):
+        distances[tile] = values
+    centre, spread = centre_and_spread(distances)
+    outliers = distances > centre + OUTLIER_SPREADS * max(spread, LEAST_SPREAD)
+    if outliers.any():
+        outliers &= distances > np.nanquantile(distances, 1 - MOST_OUTLIERS)
+    return fit_background(source, outliers) if outliers.any() else background
+
+
+def centre_and_spread(values: Array) -> tuple[float, float]:
+    """The median, and a standard deviation from the median absolute deviation. NaN is left out."""
+    known = values[~np.isnan(values)]
+    if not len(known):
+        return 0.0, 0.0
+    centre = float(np.median(known))
+    return centre, MAD_TO_SIGMA * float(np.median(np.abs(known - centre)))
