@@ -1,11 +1,17 @@
+from importlib.util import find_spec
+
 import pytest
-from hypothesis import settings
 
 from hyperswath_bench.flight import simulate_flight
 from hyperswath_core.model_file import load_model, save_model
 
-settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
-settings.load_profile("seeded")
+if find_spec("hypothesis"):  # the GPU tests run without it
+    from hypothesis import settings
+
+    settings.register_profile(
+        "seeded", derandomize=True, deadline=None, max_examples=40, database=None
+    )
+    settings.load_profile("seeded")
 
 
 @pytest.fixture(scope="session")
@@ -44,3 +50,11 @@ def model_path(survey):
 @pytest.fixture(scope="session")
 def model(model_path):
     return load_model(model_path)
+
+
+@pytest.fixture(scope="session")
+def trained(request, flight):
+    """`model`, or its like where rasterio is not there to read the survey's map."""
+    from gpu_helpers import train_in_memory
+
+    return request.getfixturevalue("model") if find_spec("rasterio") else train_in_memory(flight)

@@ -1,17 +1,16 @@
-"""Every back end against torch in float64."""
+"""Every back end against torch in float64. Cases are drawn by NumPy, as a GPU machine may have no
+Hypothesis."""
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
+from gpu_helpers import ENGINES, engine_class, expected
 from hyperswath_bench.workloads import random_student, raw_lines
 from hyperswath_core.calibration import Calibration
 from hyperswath_core.model import probability_error
-from hyperswath_runtime.backends import backend_class
 from hyperswath_train.student import reference_scores
 
 TOLERANCE = 1e-5
@@ -26,33 +25,24 @@ ORDERS = {
 }
 
 
-@pytest.fixture(params=["numba", "onnx"], scope="module")
-def backend(request):
-    return backend_class(request.param)
+@pytest.fixture(params=ENGINES)
+def backend(request, monkeypatch, tmp_path):
+    return engine_class(request.param, monkeypatch, tmp_path)
 
 
-def expected(student, raw, calibration):
-    raw = raw.astype(float)
-    if calibration.dark is None:
-        return reference_scores(student, raw / calibration.scale)
-    return reference_scores(
-        student, (raw - calibration.dark) / (calibration.white - calibration.dark)
+def draw(rng, *ranges):
+    """A number from each (least, most), one time in four at an end."""
+    return tuple(
+        int(rng.choice(ends) if rng.random() < 0.25 else rng.integers(*ends)) for ends in ranges
     )
 
 
-@given(
-    shape=st.tuples(st.integers(1, 7), st.integers(1, 300), st.integers(1, 70)),
-    units=st.tuples(st.integers(8, 140), st.integers(1, 70)),
-    classes=st.integers(1, 5),
-    dtype=st.sampled_from(TYPES),
-    order=st.sampled_from(list(ORDERS)),
-    references=st.booleans(),
-    threads=st.integers(1, 3),
-)
-def test_any_shape_type_and_order(
-    backend, shape, units, classes, dtype, order, references, threads
-):
-    rng = np.random.default_rng(shape)
+@pytest.mark.parametrize("seed", range(3 * len(TYPES)))
+def test_any_shape_type_and_order(backend, seed):
+    rng = np.random.default_rng(seed)
+    shape, units = draw(rng, (1, 7), (1, 300), (1, 70)), draw(rng, (8, 140), (1, 70))
+    classes, threads, references = *draw(rng, (1, 5), (1, 3)), rng.random() < 0.5
+    dtype, order = TYPES[seed % len(TYPES)], list(ORDERS)[seed % len(ORDERS)]
     raw = ORDERS[order](rng.integers(1, 250, shape).astype(dtype))
     dark, white = rng.uniform(0, 20, shape[1:]), rng.uniform(200, 250, shape[1:])
     calibration = Calibration(dark, white) if references else Calibration(scale=250)
@@ -72,10 +62,18 @@ def test_a_full_batch_in_separate_frames(backend, order, bands):
     assert probability_error(scores, expected(student, raw, calibration)) < TOLERANCE
 
 
-def test_a_trained_model_from_raw_counts(backend, model, flight):
+@pytest.mark.parametrize("references", [False, True])
+def test_lines_wider_than_a_batch(backend, references):
+    raw, calibration = raw_lines(2, 10_050, 5)
+    student, calibration = random_student(5), calibration if references else Calibration(scale=3e3)
+    scores = backend(student, calibration, 1).score([raw])
+    assert probability_error(scores, expected(student, raw, calibration)) < TOLERANCE
+
+
+def test_a_trained_model_from_raw_counts(backend, trained, flight):
     calibration = Calibration(flight.dark.astype(float), flight.white.astype(float))
-    scores = backend(model.student, calibration, 1).score([flight.counts])
-    wanted = expected(model.student, flight.counts, calibration)
+    scores = backend(trained.student, calibration, 1).score([flight.counts])
+    wanted = expected(trained.student, flight.counts, calibration)
     assert probability_error(scores, wanted) < TOLERANCE
 
 
@@ -122,12 +120,10 @@ def test_unused_bands_may_hold_anything(backend, order):
     assert probability_error(engine.score_spectrum(raw[0, 0]), wanted[0, 0]) < TOLERANCE
 
 
-@given(
-    bands=st.integers(1, 430),
-    units=st.tuples(st.integers(8, 140), st.integers(1, 70)),
-    dtype=st.sampled_from(["f4", "f8", "u2", ">i2"]),
-)
-def test_one_spectrum(backend, bands, units, dtype):
+@pytest.mark.parametrize("seed", range(12))
+def test_one_spectrum(backend, seed):
+    bands, *units = draw(np.random.default_rng(seed), (1, 430), (8, 140), (1, 70))
+    dtype = ["f4", "f8", "u2", ">i2"][seed % 4]
     student, calibration = random_student(bands, 3, units), Calibration(scale=250)
     spectrum = np.random.default_rng(bands).integers(1, 250, bands).astype(dtype)
     scores = backend(student, calibration, 1).score_spectrum(spectrum)

@@ -7,19 +7,25 @@ from hyperswath_core.calibration import Calibration
 from hyperswath_core.errors import BackendError, InputError
 from hyperswath_core.model import Model
 from hyperswath_runtime.backends.base import Backend
+from hyperswath_runtime.backends.gpu.needs import GPU_ORDER, gpu_name, installed, require
 
 log = logging.getLogger(__name__)
 
 BACKENDS = {
     "numba": "cpu.backend:NumbaBackend",
     "onnx": "onnx_runtime:OnnxBackend",
+    "onnx-cuda": "gpu.onnx_cuda:OnnxCudaBackend",
+    "tensorrt": "gpu.tensorrt_backend:TensorRtBackend",
+    "triton": "gpu.triton_backend:TritonBackend",
 }
-AUTO_ORDER = ("numba", "onnx")
+CPU_ORDER = ("numba", "onnx")
 
 
 def backend_class(name: str) -> type[Backend]:
     if name not in BACKENDS:
         raise InputError(f"There is no back end {name!r}; choose auto, {', '.join(BACKENDS)}.")
+    if name in GPU_ORDER:
+        require(name)
     try:
         found: type[Backend] = resolve_name(f"{__name__}.{BACKENDS[name]}")
     except ImportError as error:
@@ -33,7 +39,7 @@ def choose_backend(name: str, model: Model) -> str:
         _prove(name, model)
         return name
     reasons = []
-    for candidate in AUTO_ORDER:
+    for candidate in _candidates():
         try:
             _prove(candidate, model)
         except BackendError as error:
@@ -43,6 +49,15 @@ def choose_backend(name: str, model: Model) -> str:
             log.info("Using the %s back end.", candidate)
             return candidate
     raise BackendError(" ".join(["No back end works here.", *reasons]))
+
+
+def _candidates() -> list[str]:
+    """The fastest first."""
+    if not (gpu := gpu_name()):
+        return list(CPU_ORDER)
+    if not (ready := list(filter(installed, GPU_ORDER))):
+        log.info("No back end is installed for the %s; see docs/gpu.md.", gpu)
+    return [*ready, *CPU_ORDER]
 
 
 def _prove(name: str, model: Model) -> None:

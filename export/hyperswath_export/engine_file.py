@@ -1,0 +1,60 @@
+"""The student as a TensorRT engine."""
+
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hyperswath_core.errors import BackendError
+from hyperswath_core.files import atomic_path
+from hyperswath_core.model import Model, Vectors
+from hyperswath_runtime.backends.base import BATCH_PIXELS
+from hyperswath_runtime.backends.gpu.driver import Gpu, first_gpu
+from hyperswath_runtime.backends.gpu.graph_backend import Tensor
+from hyperswath_runtime.backends.gpu.needs import gpu_name
+from hyperswath_runtime.backends.gpu.tensorrt_engine import RTX, Engine, build_plan, load_tensorrt
+from hyperswath_runtime.student_graph import student_graph
+
+RTX_4090 = 89
+
+
+@dataclass(frozen=True)
+class Exported:
+    runtime: str  # the one that can load it
+    capability: int
+    error: float | None  # in probability, if its GPU was there to run it
+
+
+def export_engine(model: Model, path: Path, capability: int | None = None) -> Exported:
+    """Write an engine for this GPU, or for another compute capability, by default an RTX 4090's."""
+    gpu, trt = first_gpu() if gpu_name() else None, load_tensorrt()
+    capability = capability or (gpu.capability if gpu else RTX_4090)
+    if gpu and gpu.capability == capability:
+        gpu.enter()
+    elif find_spec(RTX):
+        gpu, trt = None, load_tensorrt([RTX])
+    else:
+        raise BackendError(
+            f"TensorRT builds only for a GPU that is present, and no sm_{capability} GPU is. "
+            "TensorRT-RTX needs none; in Hyperswath's folder, run: pip install '.[tensorrt-rtx]'"
+        )
+    graph = student_graph(model.student, model.classes).SerializeToString()
+    plan = build_plan(trt, graph, "spectra", (BATCH_PIXELS, model.student.bands), capability)
+    error = _verify(trt, plan, gpu, model.vectors["pixel"]) if gpu else None
+    with atomic_path(path) as scratch:
+        scratch.write_bytes(plan)
+    return Exported(f"{trt.__name__} {trt.__version__}", capability, error)
+
+
+def _verify(trt: Any, plan: bytes, gpu: Gpu, vectors: Vectors) -> float:
+    stream, spectra = gpu.stream(), gpu.upload(vectors.inputs)
+    scores = gpu.pinned(4 * vectors.scores.size).view(np.float32).reshape(vectors.scores.shape)
+    engine = Engine(trt, plan, stream)
+    engine(
+        {"spectra": Tensor(int(spectra), vectors.inputs.shape)},
+        {"score": Tensor(scores.ctypes.data, scores.shape)},
+    )
+    gpu.wait(stream)
+    return vectors.verify(scores, "The TensorRT engine")

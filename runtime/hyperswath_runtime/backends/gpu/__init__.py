@@ -1,0 +1,1 @@
+"""The back ends for NVIDIA GPUs. None of them imports torch."""

@@ -1,0 +1,68 @@
+"""What TensorRT and ONNX Runtime share: both run `raw_graph` on addresses that we give them."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from hyperswath_core.arrays import Array
+from hyperswath_core.errors import BackendError
+from hyperswath_core.model import probability_error
+from hyperswath_runtime.backends.gpu.driver import Handle
+from hyperswath_runtime.backends.gpu.lanes import Form, GpuBackend, Lane, Scorer
+from hyperswath_runtime.backends.gpu.raw_graph import calibration_inputs, raw_graph, raw_input
+from hyperswath_runtime.backends.onnx_runtime import OnnxBackend
+
+# In probability. The model's test vectors judge rounding; this is for counts that are misread.
+FIRST_LINE_TOLERANCE = 1e-3
+
+
+@dataclass(frozen=True)
+class Tensor:
+    address: int
+    shape: tuple[int, ...]
+    kind: type = np.float32
+
+
+Runner = Callable[[Mapping[str, Tensor], Mapping[str, Tensor]], None]  # inputs, then outputs
+
+
+class GraphBackend(GpuBackend):
+    replayable = False
+
+    @abstractmethod
+    def runner(self, graph: bytes, largest: tuple[int, ...], stream: Handle) -> Runner:
+        """`largest` is the shape of `raw` in a full batch."""
+
+    def form(self, dtype: np.dtype[Any], bil: bool) -> Form:
+        # A graph has one width. Without references each pixel counts as a line, so that one graph
+        # serves every width.
+        return super().form(dtype, bil and self.calibration.samples is not None)
+
+    def scorer(self, form: Form, stream: Handle) -> Scorer:
+        student, width = self.student, self.calibration.samples or 1
+        kind, line = raw_input(student, width, form)
+        graph = raw_graph(student, self.calibration, form)
+        run = self.runner(graph, (self.capacity // width, *line), stream)
+        arrays = calibration_inputs(student, self.calibration, form)
+        memory = {name: (self.gpu.upload(array), array.shape) for name, array in arrays.items()}
+
+        def score(raw: int, scores: int, lines: int, samples: int) -> None:
+            inputs = {name: Tensor(int(at), shape) for name, (at, shape) in memory.items()}
+            inputs["raw"] = Tensor(raw, (lines * samples // width, *line), kind)
+            run(inputs, {"raw_score": Tensor(scores, (lines * samples, student.classes))})
+
+        return score
+
+    def open_lanes(self, form: Form, example: Array) -> Sequence[Lane]:
+        """Each form has its own graph, which the test vectors have not been through."""
+        lanes, line = super().open_lanes(form, example), example[:1, : self.capacity]
+        wanted = OnnxBackend(self.student, self.calibration, 1).score([line])
+        scores = np.empty_like(wanted)
+        lanes[0].start([line], scores.reshape(-1))
+        lanes[0].finish()
+        if (error := probability_error(scores, wanted)) > FIRST_LINE_TOLERANCE:
+            raise BackendError(f"The GPU and the CPU differ by {error:.2g} on the first line.")
+        return lanes

@@ -1,0 +1,45 @@
+"""Host memory in a GPU's place, for Triton's interpreter."""
+
+import ctypes
+
+import numpy as np
+
+from hyperswath_core.arrays import Array
+from hyperswath_runtime.backends.gpu.driver import Gpu, Handle, Work
+
+
+class Host(Gpu):
+    """Does all work at once, so that there is nothing to wait for."""
+
+    def __init__(self) -> None:
+        self.name, self.capability = "host", 0
+
+    def enter(self) -> None:
+        pass
+
+    def allocate(self, size: int) -> Handle:
+        return self.upload(self.pinned(size))
+
+    def upload(self, array: Array) -> Handle:
+        copy = np.array(array, order="C")
+        memory = Handle(copy.ctypes.data)
+        memory.owner = copy
+        return memory
+
+    def pinned(self, size: int) -> Array:
+        return np.full(size, 255, np.uint8)  # NaN, so that a read before a write shows
+
+    def pinned_id(self, address: int, size: int) -> int:
+        return 0
+
+    def stream(self) -> Handle:
+        return Handle()
+
+    def copy(self, target: int, source: int, size: int, stream: Handle) -> None:
+        ctypes.memmove(target, source, size)
+
+    def wait(self, stream: Handle) -> None:
+        pass
+
+    def capture(self, work: Work, stream: Handle) -> Work:
+        return work

@@ -1,0 +1,54 @@
+"""Both modes on ONNX Runtime's CUDA provider."""
+
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any
+
+from hyperswath_core.arrays import Array
+from hyperswath_runtime.backends.gpu.driver import Handle
+from hyperswath_runtime.backends.gpu.graph_backend import GraphBackend, Runner, Tensor
+from hyperswath_runtime.onnx_session import open_cuda_session
+
+DEVICE = "cuda"
+KEPT_TILE_SHAPES = 16
+
+
+class OnnxCudaBackend(GraphBackend):
+    context_tile_bags = 40
+
+    def runner(self, graph: bytes, largest: tuple[int, ...], stream: Handle) -> Runner:
+        return session_runner(open_cuda_session(graph, {}, int(stream)))
+
+    def context_session(self, graph: bytes) -> Any:
+        return TileSessions(graph)
+
+
+def session_runner(session: Any) -> Runner:
+    """Runs on the session's stream, and does not wait."""
+    from onnxruntime import RunOptions  # only now that its telemetry is off
+
+    binding, options = session.io_binding(), RunOptions()
+    options.add_run_config_entry("disable_synchronize_execution_providers", "1")
+
+    def run(inputs: Mapping[str, Tensor], outputs: Mapping[str, Tensor]) -> None:
+        for bind, tensors in ((binding.bind_input, inputs), (binding.bind_output, outputs)):
+            for name, tensor in tensors.items():
+                bind(name, DEVICE, 0, tensor.kind, tensor.shape, tensor.address)
+        session.run_with_iobinding(binding, options)
+
+    return run
+
+
+class TileSessions:
+    """The teacher's session, as one for each shape of tile.
+
+    ONNX Runtime would put arithmetic on shapes on the CPU, which we forbid. With the shape fixed
+    it folds into constants.
+    """
+
+    def __init__(self, graph: bytes) -> None:
+        self._session = lru_cache(KEPT_TILE_SHAPES)(lambda **sizes: open_cuda_session(graph, sizes))
+
+    def run(self, outputs: None, inputs: Mapping[str, Array]) -> Any:
+        lines, samples, _ = inputs["tile"].shape
+        return self._session(lines=lines, samples=samples).run(outputs, inputs)

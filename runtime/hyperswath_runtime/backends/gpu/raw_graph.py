@@ -1,0 +1,85 @@
+"""Calibration, the validity test and the student as one ONNX graph, for stock GPU runtimes."""
+
+from dataclasses import replace
+from itertools import count
+
+import numpy as np
+from onnx import TensorProto, helper, numpy_helper
+
+from hyperswath_core.arrays import Array
+from hyperswath_core.calibration import LARGEST_VALUE, Calibration
+from hyperswath_core.student import Student
+from hyperswath_runtime.backends.gpu.lanes import COUNTS, Form
+from hyperswath_runtime.student_graph import student_graph
+
+
+def raw_input(student: Student, samples: int, form: Form) -> tuple[type, tuple[int, ...]]:
+    """The type and shape of one line of `raw`. TensorRT has no uint16, so counts come as bytes."""
+    shape = (student.bands, samples) if form.bil else (samples, student.bands)
+    return (np.uint8, (*shape, 2)) if form.dtype == COUNTS else (np.float32, shape)
+
+
+def calibration_inputs(student: Student, calibration: Calibration, form: Form) -> dict[str, Array]:
+    """These are inputs and not constants, so that a new dark frame needs no new engine."""
+    gain, offset = calibration.affine(student.used)
+    dead = np.isnan(gain).any(1, keepdims=True)
+    inputs = {
+        "raw_gain": gain,
+        "raw_offset": offset - student.mean,
+        # No NaN goes in, as a runtime may optimise its comparisons as if there were none.
+        "saturation": np.where(dead, -LARGEST_VALUE, form.saturation),
+        "ignore": np.nan_to_num([[form.ignore]], nan=form.saturation),
+    }
+    return {name: np.nan_to_num(array).astype(np.float32) for name, array in inputs.items()}
+
+
+def raw_graph(student: Student, calibration: Calibration, form: Form) -> bytes:
+    """`raw`, some lines as `raw_input` says, and `calibration_inputs` to `raw_score`."""
+    model = student_graph(replace(student, mean=0 * student.mean), select=False)
+    graph, numbers = model.graph, count()
+    layers = list(graph.node)
+    del graph.node[:], graph.input[:], graph.output[:]
+
+    def node(kind: str, *inputs: object, output: str = "", **attributes: object) -> str:
+        names = [x if isinstance(x, str) else constant(x) for x in inputs]
+        output = output or f"{kind}{next(numbers)}"
+        graph.node.append(helper.make_node(kind, names, [output], **attributes))  # type: ignore[arg-type]
+        return output
+
+    def constant(value: object) -> str:
+        array = np.asarray(value)
+        array = array.astype(np.float32 if array.dtype.kind == "f" else np.int64)
+        graph.initializer.append(numpy_helper.from_array(array, f"constant{next(numbers)}"))
+        return graph.initializer[-1].name
+
+    value = "raw"
+    if form.dtype == COUNTS:
+        value = node("Cast", value, to=TensorProto.FLOAT)
+        low, high = (node("Gather", value, byte, axis=3) for byte in (0, 1))
+        value = node("Add", low, node("Mul", high, 256.0))
+    if form.bil:
+        value = node("Transpose", value, perm=[0, 2, 1])
+    if len(student.used) < student.bands:
+        value = node("Gather", value, student.used, axis=2)
+
+    in_range = node(
+        "And", node("Less", value, "saturation"), node("Greater", value, -LARGEST_VALUE)
+    )
+    kept = node("Or", node("Less", value, "ignore"), node("Greater", value, "ignore"))
+    # Each unusable value takes more off a pixel's total than all the others can add to it.
+    sizes = node("Where", node("And", in_range, kept), node("Abs", value), -(LARGEST_VALUE**2))
+    valid = node("Greater", node("Reshape", node("ReduceSum", sizes, [2]), [-1, 1]), 0.0)
+
+    centred = node("Add", node("Mul", value, "raw_gain"), "raw_offset")
+    node("Reshape", centred, [-1, len(student.used)], output="spectra")
+    graph.node.extend(layers)
+    node("Where", valid, "score", np.nan, output="raw_score")
+
+    kind, line = raw_input(student, calibration.samples or 1, form)
+    stored, floats = helper.np_dtype_to_tensor_dtype(np.dtype(kind)), TensorProto.FLOAT
+    describe = helper.make_tensor_value_info
+    graph.input.append(describe("raw", stored, ["lines", *line]))
+    for name, array in calibration_inputs(student, calibration, form).items():
+        graph.input.append(describe(name, floats, array.shape))
+    graph.output.append(describe("raw_score", floats, ["pixels", student.classes]))
+    return bytes(model.SerializeToString())

@@ -1,0 +1,106 @@
+"""Building, keeping and running FP32 engines, alike for TensorRT 10.3 to 11 and TensorRT-RTX."""
+
+import hashlib
+import logging
+import os
+from collections.abc import Mapping, Sequence
+from functools import cache
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from hyperswath_core.errors import BackendError
+from hyperswath_core.files import atomic_path
+from hyperswath_runtime.backends.gpu.driver import Gpu, Handle
+from hyperswath_runtime.backends.gpu.graph_backend import Tensor
+from hyperswath_runtime.backends.gpu.needs import TENSORRT_MODULES, how_to_install
+
+log = logging.getLogger(__name__)
+
+RTX = "tensorrt_rtx"
+WORKSPACE_BYTES = 1 << 30  # else the builder may take all the memory that a Jetson's CPU shares
+
+
+def load_tensorrt(names: Sequence[str] = TENSORRT_MODULES) -> Any:
+    """The first of these modules that is installed."""
+    for name in filter(find_spec, names):
+        try:
+            return import_module(name)
+        except (ImportError, OSError) as error:
+            raise BackendError(f"{name} is installed but does not load: {error}.") from error
+    raise BackendError(how_to_install("tensorrt"))
+
+
+def build_plan(
+    trt: Any, graph: bytes, name: str, largest: tuple[int, ...], capability: int
+) -> bytes:
+    """A serialised engine whose input `name` takes from 1 to `largest[0]` rows.
+
+    TensorRT builds for the GPU at hand; TensorRT-RTX needs none and builds for `capability`.
+    """
+    builder = trt.Builder(_logger(trt))
+    network = builder.create_network(1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
+    parser = trt.OnnxParser(network, _logger(trt))
+    if not parser.parse(graph):
+        raise BackendError(f"TensorRT cannot read the graph: {parser.get_error(0).desc()}")
+    config, profile = builder.create_builder_config(), builder.create_optimization_profile()
+    config.clear_flag(trt.BuilderFlag.TF32)
+    config.set_memory_pool_limit(trt.MemoryPoolType.WORKSPACE, WORKSPACE_BYTES)
+    profile.set_shape(name, (1, *largest[1:]), largest, largest)
+    config.add_optimization_profile(profile)
+    if trt.__name__ == RTX:
+        if (target := getattr(trt.ComputeCapability, f"SM{capability}", None)) is None:
+            raise BackendError(f"TensorRT-RTX does not build for sm_{capability}; use TensorRT.")
+        config.num_compute_capabilities = 1
+        _check(config.set_compute_capability(target, 0), "choose the GPU")
+    return bytes(_check(builder.build_serialized_network(network, config), "build the engine"))
+
+
+class Engine:
+    """One execution context, on one stream."""
+
+    def __init__(self, trt: Any, plan: bytes, stream: Handle) -> None:
+        self._runtime, self._stream = trt.Runtime(_logger(trt)), stream
+        self._engine = _check(self._runtime.deserialize_cuda_engine(plan), "load the engine")
+        self._context = _check(self._engine.create_execution_context(), "start the engine")
+
+    def __call__(self, inputs: Mapping[str, Tensor], outputs: Mapping[str, Tensor]) -> None:
+        for name, tensor in inputs.items():
+            _check(self._context.set_input_shape(name, tensor.shape), "take the batch's shape")
+        for name, tensor in (*inputs.items(), *outputs.items()):
+            _check(self._context.set_tensor_address(name, tensor.address), "take a buffer")
+        _check(self._context.execute_async_v3(int(self._stream)), "run the engine")
+
+
+def cached_engine(
+    trt: Any, graph: bytes, name: str, largest: tuple[int, ...], gpu: Gpu, stream: Handle
+) -> Engine:
+    """Built once for each graph, which holds the model, each TensorRT version and each GPU."""
+    facts = repr((largest, trt.__name__, trt.__version__, gpu.name, gpu.capability))
+    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    path = home / "hyperswath" / f"{hashlib.sha256(graph + facts.encode()).hexdigest()[:32]}.plan"
+    try:
+        return Engine(trt, path.read_bytes(), stream)
+    except (OSError, BackendError):
+        log.info("Building a TensorRT engine for the %s.", gpu.name)
+    plan = build_plan(trt, graph, name, largest, gpu.capability)
+    try:
+        with atomic_path(path) as scratch:
+            scratch.write_bytes(plan)
+    except OSError as error:
+        log.warning("The engine cannot be kept, so every start builds it again: %s.", error)
+    return Engine(trt, plan, stream)
+
+
+@cache
+def _logger(trt: Any) -> Any:
+    # TensorRT goes on using the first logger that it is given, so that one must not die.
+    return trt.Logger(trt.Logger.ERROR)
+
+
+def _check(result: Any, task: str) -> Any:
+    """TensorRT logs the reason for a failure, and returns None or False."""
+    if result is None or result is False:
+        raise BackendError(f"TensorRT failed to {task}.")
+    return result

@@ -1,0 +1,139 @@
+"""The Triton back end. We launch its compiled kernel ourselves, so it needs no torch."""
+
+from collections.abc import Callable, Sequence
+from ctypes import c_float, c_int, c_uint64
+from threading import Lock
+from typing import Any
+
+import numpy as np
+import triton
+from triton.backends.compiler import GPUTarget
+from triton.compiler import ASTSource
+from triton.runtime.interpreter import InterpretedFunction, TensorHandle
+
+from hyperswath_core.arrays import Array
+from hyperswath_core.calibration import Calibration
+from hyperswath_core.errors import BackendError
+from hyperswath_core.student import Student
+from hyperswath_runtime.backends.gpu.driver import Gpu, Handle
+from hyperswath_runtime.backends.gpu.host import Host
+from hyperswath_runtime.backends.gpu.lanes import COUNTS, FLOATS, Form, GpuBackend, Scorer
+from hyperswath_runtime.backends.gpu.triton_kernel import DEPTH, score_tile
+
+INTERPRETED = isinstance(score_tile, InterpretedFunction)  # by TRITON_INTERPRET=1
+# The interpreter takes as long over a tile of any size.
+TILE, CHUNK, WARPS, STAGES = 512 if INTERPRETED else 16, 64, 2, 3
+REGISTERS = 168  # left to itself, ptxas spills a few to fit more programs
+WARP_THREADS = 32
+_interpreter = Lock()  # it keeps the program's number in a global
+
+Launch = Callable[[int, Sequence[Any], Handle], None]
+
+
+class TritonBackend(GpuBackend):
+    replayable = True
+
+    def __init__(
+        self, student: Student, calibration: Calibration, threads: int, gpu: Gpu | None = None
+    ) -> None:
+        super().__init__(student, calibration, threads, gpu or (Host() if INTERPRETED else None))
+        self._arrays = [self.gpu.upload(array) for array in _packed(student, calibration)]
+
+    def scorer(self, form: Form, stream: Handle) -> Scorer:
+        constants = kernel_constants(self.student, self.calibration, form)
+        launch = _interpreted(form, constants) if INTERPRETED else self._loaded(form, constants)
+        row = (constants["padded"] + constants["wide"]) * FLOATS.itemsize
+        memory = [self.gpu.allocate((self.capacity + TILE) * row), *self._arrays]
+        limits = c_float(form.saturation), c_float(form.ignore)
+
+        def score(raw: int, scores: int, lines: int, samples: int) -> None:
+            sizes = c_int(lines * samples), c_int(samples)
+            arguments = [c_uint64(raw), c_uint64(scores), *memory, *sizes, *limits]
+            launch(-(-lines * samples // TILE), arguments, stream)
+
+        return score
+
+    def _loaded(self, form: Form, constants: dict[str, int]) -> Launch:
+        try:
+            kernel = compile_kernel(form, constants, self.gpu.capability)
+        except (triton.TritonError, RuntimeError, OSError) as error:
+            raise BackendError(f"Triton cannot compile for {self.gpu.name}: {error}") from error
+        threads, shared = WARPS * WARP_THREADS, kernel.metadata.shared
+        launch = self.gpu.load(kernel.asm["cubin"], kernel.name, threads, shared)
+        unused = [c_uint64(), c_uint64()]  # Triton adds pointers to two scratch areas of its own
+        return lambda blocks, arguments, stream: launch(blocks, [*arguments, *unused], stream)
+
+
+def kernel_constants(student: Student, calibration: Calibration, form: Form) -> dict[str, int]:
+    return {
+        "bil": form.bil,
+        "references": calibration.samples is not None,
+        "bands": student.bands,
+        "inputs": len(student.used),
+        "units": len(student.bias1),
+        "classes": student.classes,
+        "tile": TILE,
+        "chunk": CHUNK,
+    } | dict(zip(("padded", "wide", "narrow"), _padded_sizes(student), strict=True))
+
+
+def compile_kernel(form: Form, constants: dict[str, int], capability: int) -> Any:
+    """Needs no GPU. Triton keeps the result on disk."""
+    types = _argument_types(form)
+    signature = dict(zip(score_tile.arg_names, types, strict=False))
+    signature |= dict.fromkeys(score_tile.arg_names[len(types) :], "constexpr")
+    aligned = {(i,): [["tt.divisibility", 16]] for i, kind in enumerate(types) if "*" in kind}
+    return triton.compile(
+        ASTSource(score_tile, signature, constants, aligned),
+        GPUTarget("cuda", capability, WARP_THREADS),
+        {"num_warps": WARPS, "num_stages": STAGES, "maxnreg": REGISTERS},
+    )
+
+
+def _interpreted(form: Form, constants: dict[str, int]) -> Launch:
+    def typed(argument: Any, kind: str) -> Any:
+        if "*" not in kind:
+            return argument.value
+        pointer = triton.language.str_to_ty(kind, None)
+        address = np.array([argument.value], np.uint64)
+        return triton.language.tensor(TensorHandle(address, pointer), pointer)
+
+    def launch(blocks: int, arguments: Sequence[Any], stream: Handle) -> None:
+        with _interpreter, np.errstate(all="ignore"):
+            score_tile[(blocks,)](*map(typed, arguments, _argument_types(form)), **constants)
+
+    return launch
+
+
+def _argument_types(form: Form) -> list[str]:
+    raw = "*u16" if form.dtype == COUNTS else "*fp32"
+    return [raw, "*fp32", "*fp32", "*i32", *["*fp32"] * 5, "i32", "i32", "fp32", "fp32"]
+
+
+def _padded_sizes(student: Student) -> tuple[int, int, int]:
+    wide, narrow = (
+        triton.next_power_of_2(max(len(bias), DEPTH.value))
+        for bias in (student.bias1, student.bias2)
+    )
+    return -(-len(student.used) // CHUNK) * CHUNK, wide, narrow
+
+
+def _packed(student: Student, calibration: Calibration) -> list[Array]:
+    """The kernel's arrays from `used` to `layer3`. Padding has no weight, so it adds nothing."""
+    padded, wide, narrow = _padded_sizes(student)
+    gain, offset = calibration.affine(student.used)
+    first = np.vstack([student.bias1, student.weight1.T]).astype(np.float64)
+    return [
+        np.pad(student.used, (0, padded - len(student.used)), "edge").astype(np.int32),
+        _filled(np.stack([gain, offset - student.mean], 1), (len(gain), 2, padded)),
+        _filled(first - first.mean(1, keepdims=True), (1 + padded, wide)),
+        _filled(np.stack([student.gain, student.shift]), (2, wide)),
+        _filled(np.vstack([student.bias2, student.weight2.T]), (1 + wide, narrow)),
+        _filled(np.column_stack([student.bias3, student.weight3]), (student.classes, 1 + narrow)),
+    ]
+
+
+def _filled(array: Array, shape: tuple[int, ...]) -> Array:
+    whole = np.zeros(shape, np.float32)
+    whole[tuple(map(slice, array.shape))] = array
+    return whole

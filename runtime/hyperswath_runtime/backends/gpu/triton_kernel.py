@@ -1,0 +1,105 @@
+"""Raw values to scores in one Triton kernel. Each program takes a tile of pixels."""
+
+import triton
+import triton.language as tl
+
+from hyperswath_core.calibration import LARGEST_VALUE
+from hyperswath_core.student import NORM_EPSILON
+
+LARGEST, EPSILON = tl.constexpr(LARGEST_VALUE), tl.constexpr(NORM_EPSILON)
+# Inputs per product. Triton holds the whole of both operands in registers, so more would spill.
+DEPTH = tl.constexpr(16)
+
+
+@triton.jit
+def _gelu(x: tl.tensor) -> tl.tensor:
+    """The CPU kernel's polynomial, which is as exact as erf and half the work."""
+    t = tl.minimum(tl.abs(x), 5.5)
+    root = ((-3.239438e-06 * t + 5.57732092e-05) * t - 0.000289875403) * t - 9.60591788e-05
+    root = ((root * t + 0.0039143092) * t + 0.00451907609) * t - 0.0501207449
+    root = (root * t - 0.167755276) * t + 0.840898395
+    root *= root
+    return tl.maximum(x, 0.0) - t * (root * root)
+
+
+@triton.jit
+def _layer(
+    rows: tl.tensor, layer: tl.tensor, inputs: tl.constexpr, units: tl.constexpr
+) -> tl.tensor:
+    """`rows` points to each pixel's inputs, and `layer` to (bias then inputs, units)."""
+    step, columns = tl.arange(0, DEPTH), layer + tl.arange(0, units)[None, :]
+    total = tl.broadcast_to(tl.load(columns), (rows.shape[0], units))
+    tl.debug_barrier()  # other threads wrote the rows
+    for first in range(0, inputs, DEPTH):
+        weights = tl.load(columns + (1 + first + step[:, None]) * units)
+        total = tl.dot(tl.load(rows + first + step[None, :]), weights, total, "ieee")
+    return total
+
+
+@triton.jit
+def score_tile(
+    raw: tl.tensor,
+    scores: tl.tensor,
+    scratch: tl.tensor,
+    used: tl.tensor,
+    affine: tl.tensor,
+    layer1: tl.tensor,
+    norm: tl.tensor,
+    layer2: tl.tensor,
+    layer3: tl.tensor,
+    pixels: tl.int32,
+    samples: tl.int32,
+    saturation: tl.float32,
+    ignore: tl.float32,
+    bil: tl.constexpr,
+    references: tl.constexpr,
+    bands: tl.constexpr,
+    inputs: tl.constexpr,  # the used bands
+    padded: tl.constexpr,  # those, up to a multiple of `chunk`
+    units: tl.constexpr,  # of the first layer
+    wide: tl.constexpr,  # those, up to a power of two
+    narrow: tl.constexpr,
+    classes: tl.constexpr,
+    tile: tl.constexpr,
+    chunk: tl.constexpr,
+) -> None:
+    place = tl.program_id(0) * tile + tl.arange(0, tile)
+    pixel = tl.minimum(place, pixels - 1)  # the last tile repeats a pixel, so no load needs a mask
+    sample = pixel % samples
+    # A tensor in registers cannot be sliced, so each layer's inputs pass through the cache.
+    rows = scratch + place[:, None] * (padded + wide)
+    if references:
+        affine += sample[:, None] * (2 * padded)
+
+    peak = tl.zeros((tile, chunk), tl.float32)
+    for first in range(0, padded, chunk):
+        column = first + tl.arange(0, chunk)
+        band = column if padded == bands and inputs == bands else tl.load(used + column)
+        # Where it cannot tell which axis is contiguous, Triton lays its threads along the first.
+        if bil:
+            starts = (pixel - sample) * bands + sample
+            value = tl.load(raw + starts[:, None] + band[None, :] * samples)
+        else:
+            value = tl.trans(tl.load(raw + band[:, None] + pixel[None, :] * bands))
+        value = value.to(tl.float32)
+        usable = (value < saturation) & (value != ignore)
+        peak = tl.maximum(peak, tl.where(usable, tl.abs(value), 2 * LARGEST))
+        gains = affine + column[None, :]
+        tl.store(rows + column[None, :], tl.fma(value, tl.load(gains), tl.load(gains + padded)))
+    largest = tl.max(peak, 1)
+
+    # LayerNorm's mean is folded into the weights.
+    hidden = _layer(rows, layer1, inputs, wide)
+    unit = tl.broadcast_to(tl.arange(0, wide)[None, :], (tile, wide))
+    factor = tl.rsqrt(tl.sum(hidden * hidden, 1) * (1 / units) + EPSILON)
+    hidden = hidden * factor[:, None] * tl.load(norm + unit) + tl.load(norm + wide + unit)
+    tl.store(rows + padded + unit, _gelu(hidden))
+    hidden = _gelu(_layer(rows + padded, layer2, units, narrow))
+
+    # A dead element's NaN, or an overflow, reaches `factor`, whereas `_gelu` would swallow it.
+    valid = (largest > 0) & (largest < LARGEST) & (factor > 0)
+    for index in range(classes):
+        head = layer3 + index * (1 + narrow)
+        score = tl.sum(hidden * tl.load(head + 1 + tl.arange(0, narrow))[None, :], 1)
+        score = tl.where(valid, score + tl.load(head), float("nan"))
+        tl.store(scores + place * classes + index, score, place < pixels)

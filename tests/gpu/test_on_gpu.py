@@ -1,0 +1,29 @@
+"""Training and the benchmark, which have nothing to show without a GPU."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from gpu_helpers import needs_gpu, train_in_memory
+from hyperswath_runtime.detector import Detector
+
+pytestmark = needs_gpu
+
+
+def test_a_model_trained_on_cuda_finds_its_targets(flight, reflectance):
+    scores = Detector(train_in_memory(flight, "cuda")).score(reflectance)
+    for line, sample, label in flight.targets:
+        assert scores[line, sample, label] > np.percentile(scores[..., label], 99)
+
+
+def test_the_benchmark_runs_from_a_checkout(tmp_path):
+    script = Path(__file__).parents[2] / "bench" / "gpu.py"
+    subprocess.run([sys.executable, script, "--runs", "3"], cwd=tmp_path, check=True)
+    _, pixel, context, _, table_6, _ = json.loads((tmp_path / "gpu.json").read_text())["tables"]
+    for table in (pixel, context):
+        timed = {(row["batch"], row["path"]) for row in table["rows"] if row["on the GPU, median"]}
+        assert {(1, "torch eager"), (10_000, "torch, CUDA graph")} <= timed
+    assert table_6["rows"][1]["parameters"] == 16_897

@@ -1,0 +1,65 @@
+"""What can be shown of ONNX Runtime's CUDA provider without it, and Context Mode with it."""
+
+from types import SimpleNamespace
+
+import onnx
+import pytest
+
+from gpu_helpers import engine_class, on_gpu
+from hyperswath_core.calibration import Calibration
+from hyperswath_core.errors import BackendError
+from hyperswath_core.model import probability_error
+from hyperswath_runtime import onnx_session
+from hyperswath_runtime.backends.gpu.needs import installed
+from hyperswath_runtime.backends.onnx_runtime import OnnxBackend
+from hyperswath_runtime.context import ContextMode
+from hyperswath_runtime.onnx_session import CUDA, open_cuda_session, session_options
+
+CPU = "CPUExecutionProvider"
+
+
+@pytest.mark.parametrize("name", [on_gpu("onnx-cuda"), "onnx-cuda on the host"])
+def test_context_mode_is_as_on_the_cpu(name, trained, reflectance, monkeypatch, tmp_path):
+    kinds = engine_class(name, monkeypatch, tmp_path), OnnxBackend
+    ours, cpu = (ContextMode(trained.teacher, k(trained.student, Calibration(), 2)) for k in kinds)
+    ours.prove(trained.vectors["context"])
+    scores = (mode.score(reflectance, Calibration(), slice(0, 73)) for mode in (ours, cpu))
+    assert probability_error(*scores) < 10 * trained.vectors["context"].tolerance
+
+
+def test_a_fixed_tile_leaves_the_teacher_no_arithmetic_on_shapes(trained, tmp_path):
+    """ONNX Runtime would give that to the CPU, and then refuse the session."""
+    runtime, side = onnx_session._runtime(), 2 * (trained.teacher.stride + trained.teacher.halo)
+    options = session_options({"lines": side, "samples": side + trained.teacher.stride})
+    options.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+    options.optimized_model_filepath = str(tmp_path / "folded.onnx")
+    runtime.InferenceSession(trained.teacher.graph, options, [CPU])
+    left = {node.op_type for node in onnx.load(tmp_path / "folded.onnx").graph.node}
+    assert "MatMul" in left
+    assert not left & {"Shape", "Size", "Range", "ConstantOfShape", "If"}
+
+
+@pytest.mark.skipif(installed("onnx-cuda"), reason="this is about the CPU package")
+def test_the_cpu_package_is_named_as_the_cause():
+    with pytest.raises(BackendError, match="make onnx-cuda"):
+        open_cuda_session(b"", {})
+
+
+@pytest.mark.parametrize("first", [CUDA, CPU])
+def test_tf32_and_every_fall_to_the_cpu_are_off(first, monkeypatch):
+    runtime, seen = onnx_session._runtime(), {}
+
+    def session(graph, options, providers, enable_fallback):
+        strict = options.get_session_config_entry("session.disable_cpu_ep_fallback")
+        seen.update(providers=providers, strict=strict, retry=enable_fallback)
+        return SimpleNamespace(get_providers=lambda: [first], disable_fallback=lambda: None)
+
+    monkeypatch.setattr(runtime, "get_available_providers", lambda: [CUDA, CPU])
+    monkeypatch.setattr(runtime, "preload_dlls", lambda: None, raising=False)
+    monkeypatch.setattr(runtime, "InferenceSession", session)
+    if first == CPU:
+        with pytest.raises(BackendError, match="did not load"):
+            open_cuda_session(b"", {})
+    else:
+        open_cuda_session(b"", {})
+    assert seen == {"providers": [(CUDA, {"use_tf32": "0"})], "strict": "1", "retry": 0}
