@@ -1,4 +1,4 @@
-"""The options of every command that takes a scene, and opening a scene with them."""
+"""The options of every command that takes a scene or points, and opening a scene with them."""
 
 from contextlib import ExitStack
 from functools import cache
@@ -27,6 +27,27 @@ Locations = Annotated[
 CutShort = Annotated[
     bool, typer.Option("--cut-short", help="Open a truncated recording up to its last whole line.")
 ]
+
+Classes = Annotated[
+    list[str] | None, typer.Option("--class", help="Take this class; repeat it. Default: all.")
+]
+Columns = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--column",
+        metavar="ROLE=NAME",
+        help="The column that holds the line, sample, easting, northing, lon, lat, class, scene "
+        "or error; repeat it.",
+    ),
+]
+Crs = Annotated[
+    str, typer.Option(help="The points' EPSG code where it is not the scene's, or pixel.")
+]
+
+
+def roles(columns: list[str] | None) -> dict[str, str]:
+    pairs = (pair.partition("=") for pair in columns or [])
+    return {role.strip().lower(): name for role, _, name in pairs}
 
 
 def open_with_progress(

@@ -22,7 +22,7 @@ from hyperswath_runtime.detector import Detector
 
 LINES, SAMPLES = 200, 1000  # of the stretch that is repeated
 SHARES = (0.25, 1.0)  # of the size asked for
-DETECT_RUNS = 3
+DETECT_RUNS = 2
 COMMAND = ("-m", "hyperswath")
 
 
@@ -53,11 +53,13 @@ def file_speed(
     (small, before), (large, cost) = costs
     torch = _run("-c", "import time, torch; time.sleep(0.1)").private_gb
     growth = cost["detect"].seconds / large / (before["detect"].seconds / small)
+    added = {name: cost[name].seconds - before[name].seconds for name in cost}
     figures = [
         ("info, private GB", cost["info"].private_gb, 1.0),
         ("detect, private GB", cost["detect"].private_gb, 1.0),
         ("train, private GB over torch's own", cost["train"].private_gb - torch, 1.0),
         ("detect, s per GB, large over small", growth, 1.1),
+        ("detect over the kernel, less start-up", added["detect"] / added["kernel"], 1.3),
         ("detect over the kernel", cost["detect"].seconds / cost["kernel"].seconds, 1.3),
     ]
     verdicts: list[dict[str, object]] = [

@@ -8,7 +8,8 @@ from collections.abc import Iterable
 DECIMAL = r"{0}(?:\d{{1,2}}|\d{{4,}})(?![\d.,])|(?<![\d.,])(?:0?|\d{{4,}}){0}\d|{1}\d{{3}}{0}\d"
 THOUSANDS = r"\d{0}\d{{3}}{0}\d{{3}}"
 PART = r"(\d+(?:\.\d*)?|\.\d+)"
-SEXAGESIMAL = re.compile(rf"(-?){PART}(?:[^\d.+-]+{PART})?(?:[^\d.+-]+{PART})?[^\w.]*")
+SEXAGESIMAL = re.compile(rf"(-?){PART}(?:[^\d.+-]+{PART})?(?:[^\d.+-]+{PART})?[^\w.)-]*")
+MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none")
 
 
 def decimal_mark(cells: Iterable[str], delimiter: str) -> str:
@@ -47,6 +48,10 @@ def to_degrees(cell: str, mark: str, hemispheres: str) -> tuple[float, float]:
     value = sum(float(part) / 60**place for place, part in enumerate(numbers))
     step = 10.0 ** -len(numbers[-1].partition(".")[2]) / 60 ** (len(numbers) - 1)
     return -value if parts[1] or (letter and letter[0] == hemispheres[1]) else value, step
+
+
+def is_missing(cell: str) -> bool:
+    return cell.lower() in MISSING
 
 
 def _plain(cell: str) -> str:

@@ -101,13 +101,15 @@ def reproject(source: str, target: str, x: Array, y: Array) -> tuple[Array, Arra
 
     if source == target or not len(x):
         return x, y
+    moved = np.full((2, len(x)), np.nan)
+    sound = np.isfinite(x) & (np.abs(y) <= (90 if source == WGS84 else 1e12))
     try:
         with gdal():
-            moved = np.array(transform(source, target, x, y))
+            moved[:, sound] = transform(source, target, x[sound], y[sound])
     except CPLE_BaseError:  # GDAL fails the whole batch for one such place
-        if len(x) == 1:
-            return np.full(1, np.nan), np.full(1, np.nan)
-        moved = np.hstack([reproject(source, target, x[[i]], y[[i]]) for i in range(len(x))])
+        if len(x) > 1:
+            halves = np.array_split([x, y], 2, axis=1)
+            moved = np.hstack([reproject(source, target, *half) for half in halves])
     moved[~np.isfinite(moved)] = np.nan
     return moved[0], moved[1]
 
@@ -138,6 +140,9 @@ def grid_of_header(fields: Mapping[str, str]) -> MapGrid | None:
     if "map info" not in stated:
         return None
     stated["map info"] = _standard_map_info(fields["map info"])
+    if re.search("foot_us|survey.foot", fields.get("coordinate system string", ""), re.I):
+        # GDAL would put the international foot in its place, and move the scene by some feet.
+        stated["map info"] = stated["map info"].replace("units=Feet", "units=US Feet")
     text = "ENVI\nsamples = 2\nlines = 1\nbands = 1\ndata type = 1\n"
     with gdal() as rasterio, rasterio.MemoryFile(b"\0\0", filename="map.img") as data:
         text += "".join(f"{key} = {value}\n" for key, value in stated.items())

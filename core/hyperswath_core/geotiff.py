@@ -44,12 +44,12 @@ def _fields(source: Any) -> dict[str, str]:
     """GDAL's metadata under ENVI's names."""
     tags = [{k.lower(): v for k, v in source.tags(band).items()} for band in source.indexes]
     imagery = [source.tags(band, ns="IMAGERY") for band in source.indexes]
-    lists = {key: [band.get(key) for band in tags] for key in ("wavelength", "fwhm", "bbl")}
+    lists = {key: [band.get(key, "") for band in tags] for key in ("wavelength", "fwhm", "bbl")}
     units = tags[0].get("wavelength_units") or source.tags().get("wavelength_units", "")
     if not all(lists["wavelength"]):
         units = "um"
         for key, name in (("wavelength", "CENTRAL_WAVELENGTH_UM"), ("fwhm", "FWHM_UM")):
-            lists[key] = [band.get(name) for band in imagery]
+            lists[key] = [band.get(name, "") for band in imagery]
     lists["band names"] = [(name or "").replace(",", " ") for name in source.descriptions]
     fields = {key: ",".join(values) for key, values in lists.items() if all(values)}
     fields["wavelength units"] = units

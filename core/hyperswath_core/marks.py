@@ -51,6 +51,11 @@ class Reading:
     mask_size: tuple[int, ...] = ()  # of the mask whose pixel edges the marks follow
 
 
+def tidy_name(name: str) -> str:
+    """With single spaces, composed accents and no control characters."""
+    return " ".join(re.sub(r"[\x00-\x1f\x7f]", " ", unicodedata.normalize("NFC", name)).split())
+
+
 def name_key(name: str) -> str:
     """The same for every case and spacing of a name."""
     folded = unicodedata.normalize("NFKC", name).casefold()
@@ -91,7 +96,9 @@ def only_column(role: str, roles: Mapping[str, list[int]], names: Sequence[str])
 
 def _endings(name: str) -> list[str]:
     """`Targets_UTMx (m)` gives targetsutmx and utmx."""
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z][a-z])|[(\[].*", " ", unicodedata.normalize("NFKC", name))
+    spaced = re.sub(
+        r"(?<=[A-Za-z])(?=[A-Z][a-z]{2})|[(\[].*", " ", unicodedata.normalize("NFKC", name)
+    )
     words = re.findall(r"[^\W_]+", spaced.casefold())
     while len(words) > 1 and words[-1] in ASIDES:
         words.pop()

@@ -39,7 +39,8 @@ def read_mask(path: Path) -> list[Reading]:
             replace(m, rings=[np.column_stack(grid.to_map(r[:, 1], r[:, 0])) for r in m.rings])
             for m in marks
         ]
-        readings.insert(0, replace(readings[0], system="map", marks=on_map, crs=grid.crs))
+        pixels = replace(readings[0], crs=grid.crs)
+        return [replace(pixels, system="map", marks=on_map), pixels]
     return readings
 
 

@@ -78,7 +78,7 @@ def open_raster(
             raise ValueError("it has no ENVI header beside it, and is not .tif, .mat or .npy.")
         return open_envi(path, data, header, cut_short, progress)
     except ValueError as error:
-        if isinstance(error, InputError) and path.stem in str(error):
+        if isinstance(error, InputError) and f"{path.stem}." in str(error):
             raise
         raise InputError(f"{path}: {error}") from error
 

@@ -45,7 +45,7 @@ def place(reading: Reading, scenes: Sequence[Scene]) -> list[Placed]:
     homes = {name: scenes_named(name, scenes) for name in {mark.scene for mark in reading.marks}}
     if reading.system == "pixel":
         for name, found in homes.items():
-            homes[name] = [s for s in found if reading.mask_size in ((), s.cube.shape[:2])]
+            homes[name] = [scene for scene in found if _shares_pixels(reading, scene)]
             if len(homes[name]) > 1:
                 raise InputError(
                     f"its pixels could be in any of {', '.join(str(s.path) for s in found)}. Say "
@@ -65,9 +65,16 @@ def swapped(reading: Reading) -> Reading:
     return replace(reading, marks=marks)
 
 
-def error_px(reading: Reading, placed: Placed, default: float) -> float:
+def errors_px(reading: Reading, placed: Sequence[Placed], default: float) -> list[float]:
+    """How far off each mark may be. `default` is for those that do not say."""
+    corners = {found.scene: found.corner for found in placed}
+    sizes = {scene: scene.grid.pixel_m(*at) for scene, at in corners.items() if scene.grid}
+    return [_error_px(reading, found, default, sizes.get(found.scene)) for found in placed]
+
+
+def _error_px(reading: Reading, placed: Placed, default: float, pixel_m: float | None) -> float:
     """An error is in the unit that its column names; else pixels for pixels, metres otherwise."""
-    mark, grid = placed.mark, placed.scene.grid
+    mark = placed.mark
     error, unit = (default, "") if mark.error is None else (mark.error, reading.error_column)
     if error < 0:
         raise InputError(f"{mark.where}: the position error {error:g} is below zero.")
@@ -79,9 +86,15 @@ def error_px(reading: Reading, placed: Placed, default: float) -> float:
     error_m = max(error * metres[0] if metres else 0, reading.rounding_m)
     if not error_m:
         return error
-    if grid is None:
+    if not pixel_m:
         raise InputError(f"{unit} is a distance, and {placed.scene.path} has no map to measure on.")
-    return float(np.fmax(error_m / grid.pixel_m(*placed.corner), 0 if metres else error))
+    return float(np.fmax(error_m / pixel_m, 0 if metres else error))
+
+
+def _shares_pixels(reading: Reading, scene: Scene) -> bool:
+    """A mask does where it has the scene's size, unless both have maps to go by."""
+    both_mapped = reading.crs and scene.grid and scene.grid.crs
+    return not reading.mask_size or (reading.mask_size == scene.cube.shape[:2] and not both_mapped)
 
 
 def _in_scene(reading: Reading, marks: Sequence[Mark], scene: Scene) -> Iterator[Placed]:

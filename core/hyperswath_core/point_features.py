@@ -11,7 +11,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from hyperswath_core.cells import to_number
+from hyperswath_core.cells import is_missing, to_number
 from hyperswath_core.errors import InputError
 from hyperswath_core.geo import WGS84, named_crs
 from hyperswath_core.marks import Mark, Reading, find_roles, only_column
@@ -97,7 +97,7 @@ def _reading(features: Sequence[Feature], chosen: Mapping[str, str], crs: str) -
         values = (properties.get(key) if key else None for key in keys)
         label, scene, error = ("" if value is None else str(value).strip() for value in values)
         try:
-            reach = to_number(error, ".") if error else None
+            reach = None if is_missing(error) else to_number(error, ".")
         except ValueError as fault:
             raise InputError(f"feature {number}: {error!r} under {keys[2]} {fault}.") from None
         for part in parts:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from hyperswath_core.cells import decimal_mark, to_degrees, to_number
+from hyperswath_core.cells import decimal_mark, is_missing, to_degrees, to_number
 from hyperswath_core.errors import InputError
 from hyperswath_core.marks import Mark, Reading, System, find_roles, only_column
 
@@ -97,7 +97,7 @@ def _reading(table: Table, pair: tuple[str, str]) -> Reading:
     for row, x, y, error, label, scene in zip(
         table.rows, xs, ys, errors, labels, scenes, strict=True
     ):
-        if not x and not y:
+        if is_missing(x) and is_missing(y):
             blank.append(row)
             continue
         position = []
@@ -110,7 +110,7 @@ def _reading(table: Table, pair: tuple[str, str]) -> Reading:
                     value = to_number(cell, mark)
                 position.append(value)
             name, cell = error_name, error
-            reach = to_number(cell, error_mark) if cell else None
+            reach = None if is_missing(cell) else to_number(cell, error_mark)
         except ValueError as fault:
             raise InputError(f"row {row}: {cell!r} under {name} {fault}.") from None
         marks.append(Mark(f"row {row}", [np.array([position])], label, scene, reach))

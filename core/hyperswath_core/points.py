@@ -11,10 +11,10 @@ from hyperswath_core.arrays import Array
 from hyperswath_core.envi import header_of
 from hyperswath_core.errors import InputError
 from hyperswath_core.geo import WGS84, named_crs
-from hyperswath_core.marks import ROLES, Mark, Reading, name_key
+from hyperswath_core.marks import ROLES, Mark, Reading, name_key, tidy_name
 from hyperswath_core.masks import PICTURE_SUFFIXES, read_mask
 from hyperswath_core.open_scene import TIFF_SUFFIXES
-from hyperswath_core.placing import Placed, error_px, place, swapped
+from hyperswath_core.placing import Placed, errors_px, place, swapped
 from hyperswath_core.point_features import LARGEST_FILE, read_geojson, read_kml
 from hyperswath_core.point_tables import read_table
 from hyperswath_core.scene import Scene
@@ -61,7 +61,7 @@ def read_points(
         if not scenes:
             return _unplaced(next(readings))
         reading, placed = _first_that_fits(readings, scenes)
-        points = [_point(found, error_px(reading, found, error)) for found in placed]
+        points = list(map(_point, placed, errors_px(reading, placed, error)))
         if absent := [c for c in classes if name_key(c) not in {name_key(p.label) for p in points}]:
             raise InputError(f"no point of the class {absent[0]!r} lies in a scene.")
     except (InputError, csv.Error) as fault:
@@ -112,7 +112,7 @@ def _named(reading: Reading, classes: Sequence[str]) -> Reading:
         log.warning("Left out, with no class: %s.", _listed(bare))
     if garbled := [mark for mark in marks if "\ufffd" in mark.label + mark.scene]:
         raise InputError(f"{garbled[0].where} is not UTF-8 text; save the file as CSV UTF-8.")
-    labels = [" ".join(mark.label.split()) or DEFAULT_CLASS for mark in marks]
+    labels = [tidy_name(mark.label) or DEFAULT_CLASS for mark in marks]
     spelling = {name_key(label): label for label in reversed(labels)}
     wanted = {name_key(name): name for name in classes}
     if marks and (absent := [name for key, name in wanted.items() if key not in spelling]):
@@ -156,7 +156,9 @@ def _why_none_fit(reading: Reading, scenes: Sequence[Scene]) -> str:
     first, scene = reading.marks[0], scenes[0]
     extent = f"{scene.path} has {scene.cube.shape[0]} lines of {scene.cube.shape[1]} samples"
     if reading.mask_size:
-        return "the mask is {} x {} and fits no scene; {}.".format(*reading.mask_size, extent)
+        return "the mask is {} x {} and fits no scene by size or map; {}.".format(
+            *reading.mask_size, extent
+        )
     if reading.system != "pixel":
         if scene.grid is None or (reading.system == "degrees" and not scene.grid.crs):
             return (

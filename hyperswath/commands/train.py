@@ -13,20 +13,9 @@ def train(
         typer.Option(help="One coarse point or region per target: CSV, GeoJSON, KML or a mask."),
     ],
     output: Annotated[Path, typer.Option("--output", "-o", help="The .hsw file to write.")],
-    classes: Annotated[
-        list[str] | None, typer.Option("--class", help="Train this class; repeat it. Default: all.")
-    ] = None,
-    column: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="ROLE=NAME",
-            help="The column that holds the line, sample, easting, northing, lon, lat, class, "
-            "scene or error; repeat it.",
-        ),
-    ] = None,
-    crs: Annotated[
-        str, typer.Option(help="The points' EPSG code where it is not the scene's, or pixel.")
-    ] = "",
+    classes: scene_options.Classes = None,
+    column: scene_options.Columns = None,
+    crs: scene_options.Crs = "",
     position_error: Annotated[
         float, typer.Option(min=0, help="Of points that state none: metres, or pixels for pixels.")
     ] = 0,
@@ -71,12 +60,11 @@ def train(
         )
         for path in paths
     ]
-    pairs = (pair.partition("=") for pair in column or [])
     marks = read_points(
         points,
         opened[: len(scenes)],
         classes=classes or (),
-        columns={role.strip().lower(): name for role, _, name in pairs},
+        columns=scene_options.roles(column),
         crs=crs,
         error=position_error,
     )

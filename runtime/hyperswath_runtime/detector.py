@@ -64,7 +64,7 @@ class Detector:
         self.backend = choose_backend(backend, model)
         self._engine = backend_class(self.backend)(student, self.calibration, self.threads)
         self._spectrum_shape = None if self.calibration.samples else (student.bands,)
-        self._spectrum_type: np.dtype[Any] | None = None  # the last that passed `check`
+        self._score_spectrum = self._engine.score_spectrum
         self._level = LevelCheck(typical)
         # One stored value of the brightest band nearly always shows that the units are right.
         self._band = int(student.used[typical.argmax()])
@@ -106,12 +106,14 @@ class Detector:
         if type(cube) is not NDARRAY:
             cube = np.asarray(cube)
         if cube.shape == self._spectrum_shape:
-            if cube.dtype is not self._spectrum_type or not (
-                self._low < abs(cube.item(self._band)) < self._high
-            ):
-                self.check_level(cube[None, None])
-                self._spectrum_type = cube.dtype
-            return self._engine.score_spectrum(cube)
+            value = cube.item(self._band)
+            try:
+                if self._low < value < self._high or self._low < -value < self._high:
+                    return self._score_spectrum(cube)
+            except TypeError:  # not a real number, which the check puts into words
+                pass
+            self.check_level(cube[None, None])
+            return self._score_spectrum(cube)
         lines = cube[None] if cube.ndim == 2 else cube
         self._glance(lines)
         scores = self.score_parts([lines])

@@ -1,5 +1,6 @@
 """A picture of a scene with its detections ringed, beside its scores."""
 
+import zlib
 from functools import reduce
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from hyperswath_core.files import atomic_path
 from hyperswath_core.scene import Scene
 
 RGB_NM = (640, 550, 460)
-LARGEST_SIDE, SMALLEST_SIDE = 2048, 600
+LARGEST_SIDE, SMALLEST_SIDE = 1024, 600
 MOST_RINGS = 500
 RING_COLOURS = ("#ff3b30", "#00e5ff", "#ffd60a", "#ff5cf4", "#ffffff", "#ff9500")
 
@@ -55,7 +56,7 @@ class Quicklook:
         picture.paste(colour)
         picture.paste(heat, (width + 8, 0))
         with atomic_path(path) as scratch:
-            picture.save(scratch, compress_level=1)
+            picture.save(scratch, compress_level=1, compress_type=zlib.Z_RLE)
 
     def _colour(self) -> Image.Image:
         centres = self.scene.bands.wavelength_nm

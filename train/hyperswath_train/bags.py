@@ -16,12 +16,14 @@ from hyperswath_core.points import Point
 from hyperswath_core.scene import Scene
 from hyperswath_train.hypergraphs import BAG_PIXELS, BAG_SIDE
 from hyperswath_train.sources import Sources
+from hyperswath_train.witnesses import witness_chances
 
 log = logging.getLogger(__name__)
 
 MARGIN = 3  # pixels this near a place where a target may be are not background
 MOST_POSITIVES = 10_000  # bags
 MOST_NEGATIVES = 4000  # scenes with more are sampled
+MOST_NEGATIVE_VALUES = 32_000_000  # holds memory down where there are hundreds of bands
 HELD_OUT = 0.2
 LEAST_BACKGROUND = 100  # pixels
 BAG_OFFSETS = np.indices((BAG_SIDE, BAG_SIDE)).reshape(2, -1).T
@@ -44,6 +46,7 @@ class Bags:
     negatives: Array
     held_out: Array
     groups: Array  # (positive bags,): the index of each one's point, ascending
+    chances: Array  # (positive bags,): that each holds its group's target; a group's sum to 1
     positive_corners: Array
     negative_corners: Array
     held_out_corners: Array
@@ -67,7 +70,7 @@ def make_bags(scenes: Sequence[Scene], points: Sequence[Point], seed: int) -> Ba
         name = classes[labels.any(0).argmin()]
         raise InputError(f"No point of the class {name!r} lies on valid pixels of a scene.")
 
-    cells = _background_corners(scenes, rng)
+    cells = _background_corners(scenes, len(sources.used), rng)
     background, known = _cut(sources, cells), labels.copy()
     for home in range(len(scenes)):
         ours, theirs = corners[:, 0] == home, cells[:, 0] == home
@@ -84,8 +87,22 @@ def make_bags(scenes: Sequence[Scene], points: Sequence[Point], seed: int) -> Ba
         )
     order = rng.permutation(np.flatnonzero(_filled(background)))
     held, kept = np.split(order, [round(HELD_OUT * len(order))])
-    spectra = positives, labels, known, background[kept], background[held]
-    return Bags(classes, sources.used, *spectra, groups, corners, cells[kept], cells[held], sources)
+    negatives = background[kept]
+    return Bags(
+        classes=classes,
+        used=sources.used,
+        positives=positives,
+        labels=labels,
+        known=known,
+        negatives=negatives,
+        held_out=background[held],
+        groups=groups,
+        chances=witness_chances(positives, labels, groups, negatives),
+        positive_corners=corners,
+        negative_corners=cells[kept],
+        held_out_corners=cells[held],
+        sources=sources,
+    )
 
 
 def _positive_corners(
@@ -140,16 +157,17 @@ def _check_area(pixels: int) -> None:
     if pixels > MOST_POSITIVES * BAG_PIXELS:
         raise InputError(
             "The points and regions, with their errors, cover over "
-            f"{MOST_POSITIVES * BAG_PIXELS:,} pixels. Mark the targets more closely, or pick fewer classes."
+            f"{MOST_POSITIVES * BAG_PIXELS:,} pixels. Mark the targets more closely."
         )
 
 
-def _background_corners(scenes: Sequence[Scene], rng: np.random.Generator) -> Array:
+def _background_corners(scenes: Sequence[Scene], bands: int, rng: np.random.Generator) -> Array:
     total, corners = sum(math.prod(scene.cube.shape[:2]) for scene in scenes), []
+    most = min(MOST_NEGATIVES, MOST_NEGATIVE_VALUES // (BAG_PIXELS * bands))
     for home, scene in enumerate(scenes):
         size = np.array(scene.cube.shape[:2])
         grid = -(-size // BAG_SIDE)
-        count = min(grid.prod(), -(-MOST_NEGATIVES * size.prod() // total))
+        count = min(grid.prod(), -(-most * size.prod() // total))
         cells = np.sort(rng.choice(grid.prod(), count, replace=False))
         own = BAG_SIDE * np.column_stack(np.unravel_index(cells, grid))
         corners.append(np.insert(own, 0, home, axis=1))

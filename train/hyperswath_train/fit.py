@@ -23,7 +23,6 @@ from hyperswath_train.student import StudentNet, fold
 from hyperswath_train.teacher import Teacher
 
 LEAST_BATCHES = 4  # in an epoch, however few the points
-WEIGHED_BAGS = 500  # at a time
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,11 +77,9 @@ def _reproducible(seed: int, device: str) -> Iterator[None]:
 
 
 class _Sampler:
-    """Draws batches that are half positive, with every class equally likely.
+    """Draws batches that are half positive, with every class and each of its points equally likely.
 
-    Only one bag of a group need hold a target. Drawing each by its chance of being that one gives,
-    on average, the gradient of the noisy-OR over the whole group while those chances are small,
-    and lets every other term take a drawn bag as positive.
+    A group stands for one bag, drawn by its chance of being the one that holds the target.
     """
 
     def __init__(self, bags: Bags, mean: Array, transform: Array, recipe: Recipe, device: str):
@@ -97,25 +94,9 @@ class _Sampler:
             tensor(np.pad(bags.labels, rest)),
             tensor(np.pad(bags.known, rest, constant_values=True)),
         )
-        _, first, groups = np.unique(bags.groups, return_index=True, return_inverse=True)
-        self.groups = torch.tensor(groups, device=device)
-        self.odds = self.group_odds = tensor((bags.labels / bags.labels[first].sum(0)).sum(1))
-        self.grouped = torch.tensor(np.flatnonzero(np.bincount(groups)[groups] > 1), device=device)
+        self.odds = tensor(bags.chances * (bags.labels / (bags.chances @ bags.labels)).sum(1))
         self.half = recipe.batch_bags // 2
-        self.per_epoch = max(LEAST_BATCHES, len(first) // self.half)
-
-    @torch.no_grad()
-    def weigh_groups(self, student: StudentNet) -> None:
-        if not len(self.grouped):
-            return
-        chance = torch.ones_like(self.odds)
-        student.eval()
-        for chosen in self.grouped.split(WEIGHED_BAGS):
-            x, valid, labels, _ = (field[chosen] for field in vars(self.all).values())
-            chance[chosen] = (-(losses.bag_loss(student(x), valid, labels) * labels).sum(1)).exp()
-        student.train()
-        totals = torch.zeros_like(chance).index_add_(0, self.groups, chance)
-        self.odds = self.group_odds * chance / totals[self.groups]
+        self.per_epoch = max(LEAST_BATCHES, len(set(bags.groups)) // self.half)
 
     def draw(self) -> Batch:
         positive = torch.multinomial(self.odds, self.half, replacement=True)
@@ -137,7 +118,6 @@ def _loop(
     for epoch in range(recipe.epochs):
         if epoch % recipe.rebuild_epochs == 0:
             teacher.rebuild()
-        sampler.weigh_groups(student)
         for _ in range(sampler.per_epoch):
             batch = sampler.draw()
             loss = _objective(teacher, student, batch, recipe, epoch < recipe.warm_up_epochs)
