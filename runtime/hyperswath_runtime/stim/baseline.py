@@ -15,7 +15,7 @@ SAMPLE_PIXELS = 1 << 18
 LEAST_SPREADS = np.array([0.05, 1.0, 1.0])  # so that a flat scene does not magnify rounding
 # The shares of pixels over the two scores that a tail is drawn through.
 ROUGH_SHARES, TAIL_SHARES = (0.4, 0.15), (0.1, 0.02)
-CLEAR_RATE = 1e-3  # a score that the rough tail makes this rare is taken for an anomaly
+CLEAR_RATE = 1e-5  # a score that the rough tail makes this rare is taken for an anomaly
 LEAST_STEP = 1e-3  # between those two scores
 
 

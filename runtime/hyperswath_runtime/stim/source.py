@@ -60,7 +60,7 @@ class Source:
     def map(
         self, work: Callable[[Tile], Result], lines: slice = ALL
     ) -> Iterator[tuple[Tile, Result]]:
-        """Each tile of `lines` with its result, in order. The tiles do not depend on the threads."""
+        """Each tile of `lines` with its result, in order. Threads do not change the tiles."""
         first, stop, _ = lines.indices(len(self.cube))
         tiles = list(product(_even_spans(first, stop), _even_spans(0, self.cube.shape[1])))
         threads = min(self.threads or available_cores(), len(tiles))

@@ -1,0 +1,66 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from hyperswath import options
+
+app = typer.Typer(rich_markup_mode=None)
+
+
+@app.command()
+def stim(
+    bands: Annotated[
+        list[int] | None, typer.Option(min=1, max=1000, help="Default: 64, 200 and 425.")
+    ] = None,
+    runs: Annotated[int, typer.Option(min=1, help="Timed runs, after one to warm up.")] = 3,
+    json_file: options.JsonFile = None,
+) -> None:
+    """STIM's descriptors beside a per-pixel loop and windowed RX."""
+    from hyperswath.display import progress_bar, show_tables
+    from hyperswath_bench.stim_speed import stim_speed
+
+    with progress_bar("Timing") as progress:
+        tables = stim_speed(bands or [64, 200, 425], runs, progress)
+    show_tables(tables, json_file)
+
+
+@app.command()
+def tune(json_file: options.JsonFile = None) -> None:
+    """The time that `tune` takes on three scenes of the paper's size."""
+    from hyperswath.display import show_tables
+    from hyperswath_bench.stim_speed import tuning_speed
+
+    show_tables(tuning_speed(), json_file)
+
+
+@app.command()
+def stim_accuracy(
+    scenes: options.Scenes,
+    truth: Annotated[
+        list[Path], typer.Option(help="A mask or points: one file, or one per scene in order.")
+    ],
+    json_file: options.JsonFile = None,
+) -> None:
+    """STIM's fusions beside global RX, on labelled scenes."""
+    from hyperswath.display import show_tables
+    from hyperswath_bench.stim_accuracy import stim_accuracy
+    from hyperswath_bench.stim_tuning import read_truth
+    from hyperswath_core.open_scene import open_scene
+
+    opened = [open_scene(path) for path in scenes]
+    show_tables(stim_accuracy(opened, read_truth(truth, opened)), json_file, timed=False)
+
+
+@app.command()
+def stim_paper(
+    scene: Annotated[Path, typer.Argument(help="Indian Pines, or any other scene.")],
+    seed: options.Seed = 0,
+    json_file: options.JsonFile = None,
+) -> None:
+    """The STIM paper's weight search and ablation."""
+    from hyperswath.display import show_tables
+    from hyperswath_bench.stim_accuracy import paper_experiment
+    from hyperswath_core.open_scene import open_scene
+
+    show_tables(paper_experiment(open_scene(scene), seed), json_file, timed=False)

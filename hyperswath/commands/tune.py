@@ -1,0 +1,85 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from hyperswath import options, scene_options
+from hyperswath.commands.stim import FusionKind, Radius
+
+RATE = 1e-3  # at a lower one, too few targets are found to steer the search
+
+
+def tune(
+    scenes: options.Scenes,
+    output: Annotated[
+        Path, typer.Option("--output", "-o", help="The .json file to write; a plot goes beside it.")
+    ],
+    truth: Annotated[
+        list[Path] | None,
+        typer.Option(
+            "--truth",
+            "--points",
+            help="A mask or points: one file, or one per scene in order. Default: implants.",
+        ),
+    ] = None,
+    pseudo_labels: Annotated[
+        bool,
+        typer.Option("--pseudo-labels", help="Search as the paper does, on its own top 5 %."),
+    ] = False,
+    fusion: FusionKind = None,
+    radius: Radius = None,
+    false_alarm_rate: Annotated[
+        float | None, typer.Option(help="To tune at. Default: 1e-3, or the paper's threshold.")
+    ] = None,
+    search_threshold: Annotated[
+        bool, typer.Option("--search-threshold", help="Search the threshold with the weights.")
+    ] = False,
+    classes: scene_options.Classes = None,
+    column: scene_options.Columns = None,
+    crs: scene_options.Crs = "",
+    seed: options.Seed = 0,
+    threads: options.Threads = None,
+    dark: options.Dark = None,
+    white: options.White = None,
+    saturation: scene_options.Saturation = None,
+    scale: scene_options.Scale = None,
+    locations: scene_options.Locations = None,
+    cut_short: scene_options.CutShort = False,
+) -> None:
+    """Search STIM weights for your scenes."""
+    from hyperswath.display import progress_bar, show_tables
+    from hyperswath_bench.stim_tuning import make_cases, read_truth, tune_weights
+    from hyperswath_core.errors import InputError
+    from hyperswath_runtime.stim.fusion import choose_fusion
+    from hyperswath_runtime.stim.scorer import Stim
+
+    if pseudo_labels and fusion == "default":
+        raise InputError("--pseudo-labels belongs to the paper's fusion.")
+    is_paper, plot = pseudo_labels or fusion == "paper", output.with_name(f"{output.stem}.png")
+    rate = RATE if false_alarm_rate is None and not is_paper else false_alarm_rate
+    start = choose_fusion(None, "paper" if is_paper else None, radius, rate)
+    if output.is_dir() or output == plot or (output.exists() and output.suffix.lower() != ".json"):
+        raise InputError(f"{output} cannot take the weights; give the name of a .json file.")
+    inputs = [path.resolve() for path in (*scenes, *(truth or []))]
+    if taken := [path for path in (output, plot) if path.resolve() in inputs]:
+        raise InputError(f"{taken[0]} is an input, and would be overwritten; choose another name.")
+    if len(set(inputs[: len(scenes)])) < len(scenes):
+        raise InputError("A scene is given twice.")
+    scene_options.check_locations(locations, scenes)
+    stored = {"saturation": saturation, "scale": scale, "cut_short": cut_short}
+    opened = [
+        scene_options.open_with_progress(path, dark, white, locations=locations, **stored)
+        for path in scenes
+    ]
+    reading = {"classes": classes or (), "columns": scene_options.roles(column), "crs": crs}
+    labels = read_truth(truth, opened, **reading) if truth else []
+    stim = Stim(start, threads=threads)
+    with progress_bar("Descriptors") as progress:
+        searched, held = make_cases(stim, opened, labels, pseudo_labels, seed, progress)
+    with progress_bar("Searching") as progress:
+        tuning = tune_weights(start, searched, held, search_threshold, seed, progress)
+    tuning.save(output, "pseudo-labels" if pseudo_labels else "truth" if truth else "implants")
+    show_tables([tuning.held_out], None, timed=False)
+    if not tuning.recommended:
+        print(f"The tuned point ({tuning.best}) did worse when held out, so the default stays.")
+    print(f"Wrote {output} ({tuning.chosen}) and {plot}.")
