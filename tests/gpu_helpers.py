@@ -1,6 +1,7 @@
 """Running the GPU back ends on a GPU where there is one, and as nearly as possible without."""
 
 import os
+import sys
 from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
@@ -23,6 +24,8 @@ from hyperswath_train.student import reference_scores
 from tensorrt_stand_in import StandIn
 
 GPU = gpu_name()
+# For child processes, as the GPU tests also run from a checkout that is not installed.
+CHECKOUT = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
 needs_gpu = pytest.mark.skipif(not GPU, reason="there is no NVIDIA GPU here")
 needs_no_gpu = pytest.mark.skipif(bool(GPU), reason="this is about machines with no GPU")
 

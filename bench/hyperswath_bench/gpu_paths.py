@@ -15,9 +15,9 @@ from hyperswath_core.calibration import Calibration
 from hyperswath_core.model import Model
 from hyperswath_export.teacher_graph import export_teacher
 from hyperswath_runtime.backends import backend_class
+from hyperswath_runtime.backends.gpu.backend import GpuBackend
 from hyperswath_runtime.backends.gpu.driver import Handle, Work, first_gpu
 from hyperswath_runtime.backends.gpu.graph_backend import Tensor as Buffer
-from hyperswath_runtime.backends.gpu.lanes import GpuBackend
 from hyperswath_runtime.backends.gpu.onnx_cuda import session_runner
 from hyperswath_runtime.detector import Detector
 from hyperswath_runtime.onnx_session import open_cuda_session

@@ -129,12 +129,15 @@ def _tile(side: int, bands: int) -> Array:
 def _measure(case: Case, runs: int) -> Result:
     gc.collect()
     torch.cuda.empty_cache()
+    torch.cuda.reset_peak_memory_stats()
     free, path = free_bytes(), case.make()
     host_to_host = time_events(path.host_to_host, runs, head_start=False)
     error = case.wanted.verify(path.host_to_host(), "It")
     if not path.on_gpu:
         return Result(host_to_host, None, None, error)
-    megabytes = (free - free_bytes()) / 1e6  # every path keeps the most that it ever took
+    # Our back ends keep all that they take, so the driver's count is their peak.
+    ours = case.name in GPU_ORDER
+    megabytes = (free - free_bytes() if ours else torch.cuda.max_memory_allocated()) / 1e6
     return Result(host_to_host, time_events(path.on_gpu(), runs, True), megabytes, error)
 
 

@@ -1,14 +1,13 @@
 """Which back end starts, and what is said about one that cannot."""
 
 import logging
-import os
 import subprocess
 import sys
 from dataclasses import replace
 
 import pytest
 
-from gpu_helpers import GPU_ENGINES, engine_class, needs_gpu, needs_no_gpu, needs_tool
+from gpu_helpers import CHECKOUT, GPU_ENGINES, engine_class, needs_gpu, needs_no_gpu, needs_tool
 from helpers import hyperswath
 from hyperswath_bench.workloads import random_model
 from hyperswath_core.errors import BackendError
@@ -70,8 +69,7 @@ print(hyperswath.Detector.load(sys.argv[1]).backend)
 print(*{"torch", "triton", "tensorrt", "tensorrt_rtx"} & set(sys.modules))
 """
     command = [sys.executable, "-c", code, tmp_path / "model.hsw"]
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
-    assert subprocess.check_output(command, env=environment, text=True).split() == [chosen, *loaded]
+    assert subprocess.check_output(command, env=CHECKOUT, text=True).split() == [chosen, *loaded]
 
 
 @needs_no_gpu

@@ -9,7 +9,7 @@ import pytest
 from gpu_helpers import GPU_ENGINES, engine_class, expected, needs_gpu, needs_tool
 from hyperswath_bench.workloads import random_student, raw_lines
 from hyperswath_core.model import probability_error
-from hyperswath_runtime.backends.gpu import lanes
+from hyperswath_runtime.backends.gpu.backend import _batches
 from hyperswath_runtime.backends.gpu.driver import first_gpu
 
 
@@ -19,7 +19,7 @@ def test_batches_hold_every_pixel_once_and_in_order(seed):
     lines, samples, capacity = rng.integers(1, (40, 900, 3000))
     pixels = np.arange(lines * samples).reshape(lines, samples, 1)
     parts = [part for part in np.split(pixels, np.sort(rng.integers(0, lines, 5))) if len(part)]
-    batches = [np.concatenate(batch) for batch in lanes._batches(parts, lines, capacity)]
+    batches = [np.concatenate(batch) for batch in _batches(parts, lines, capacity)]
     assert all(0 < batch.size <= capacity for batch in batches)
     np.testing.assert_array_equal(np.concatenate(batches, axis=None), pixels.ravel())
 
@@ -40,6 +40,29 @@ def test_a_buffer_that_is_filled_again_gives_new_scores(name, order, monkeypatch
 
 
 @needs_tool("triton")
+def test_batches_alike_and_unlike_in_any_order(monkeypatch, tmp_path):
+    """An array laid out like the last takes a short cut, which nothing else may take."""
+    rng, (_, calibration), student = (
+        np.random.default_rng(0),
+        raw_lines(1, 701, 4),
+        random_student(4),
+    )
+    backend = engine_class("triton", monkeypatch, tmp_path)(student, calibration, 1)
+    kinds = [
+        lambda raw: [raw[:4]],
+        lambda raw: [raw[:4], raw[4:5]],
+        lambda raw: [raw[:1]],
+        lambda raw: [raw[:8:2]],
+        lambda raw: [raw[:4].view("i2")],
+        lambda raw: [raw[:4].copy("C")],
+    ]
+    for kind in [0, 0, 0, 1, 0, *rng.permutation(len(kinds)).repeat(4)]:
+        parts = kinds[kind](raw_lines(8, 701, 4, rng.integers(1000))[0])
+        wanted = expected(student, np.concatenate(parts), calibration)
+        assert probability_error(backend.score(parts), wanted) < 1e-5
+
+
+@needs_tool("triton")
 def test_a_repeated_batch_is_one_graph_on_each_lane(monkeypatch, tmp_path):
     (raw, calibration), calls = raw_lines(4, 601, 3), Counter()
     backend = engine_class("triton", monkeypatch, tmp_path)(random_student(3), calibration, 1)
@@ -53,18 +76,6 @@ def test_a_repeated_batch_is_one_graph_on_each_lane(monkeypatch, tmp_path):
     for _ in range(5):
         backend.score([raw])
     assert list(calls.values()) == [3, 3]
-
-
-@needs_gpu
-def test_pinned_memory_is_told_from_other_memory():
-    import torch
-
-    gpu, ordinary = first_gpu(), np.zeros(100)
-    ours, theirs = gpu.pinned(1 << 20), torch.zeros(100).pin_memory()
-    assert gpu.pinned_id(ours.ctypes.data + 10, 1000)
-    assert gpu.pinned_id(theirs.data_ptr(), 400)
-    assert not gpu.pinned_id(ours.ctypes.data + 10, 1 << 20)
-    assert not gpu.pinned_id(ordinary.ctypes.data, 800)
 
 
 @needs_gpu

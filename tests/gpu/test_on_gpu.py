@@ -8,15 +8,20 @@ from pathlib import Path
 import numpy as np
 
 from gpu_helpers import needs_gpu, train_in_memory
+from hyperswath_bench.flight import simulate_flight
 from hyperswath_runtime.detector import Detector
 
 pytestmark = needs_gpu
 
 
-def test_a_model_trained_on_cuda_finds_its_targets(flight, reflectance):
+def test_a_model_trained_on_cuda_finds_its_targets():
+    flight = simulate_flight(120, 320)
+    reflectance = (flight.counts - flight.dark) / (flight.white - flight.dark)
     scores = Detector(train_in_memory(flight, "cuda")).score(reflectance)
-    for line, sample, label in flight.targets:
-        assert scores[line, sample, label] > np.percentile(scores[..., label], 99)
+    above = [
+        (scores[..., k] > scores[line, sample, k]).mean() for line, sample, k in flight.targets
+    ]
+    assert np.median(above) < 0.001
 
 
 def test_the_benchmark_runs_from_a_checkout(tmp_path):

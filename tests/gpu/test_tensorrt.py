@@ -4,14 +4,15 @@ import re
 import subprocess
 import sys
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+import helpers
 import tensorrt_stand_in
-from gpu_helpers import GPU, needs_gpu, needs_no_gpu, needs_tool
-from helpers import hyperswath
+from gpu_helpers import CHECKOUT, GPU, needs_gpu, needs_no_gpu, needs_tool
 from hyperswath_bench.workloads import random_model, random_student, raw_lines
 from hyperswath_core.calibration import Calibration
 from hyperswath_core.errors import BackendError
@@ -19,13 +20,14 @@ from hyperswath_core.model_file import save_model
 from hyperswath_export import engine_file
 from hyperswath_runtime.backends.gpu import tensorrt_backend
 from hyperswath_runtime.backends.gpu.host import Host
-from hyperswath_runtime.backends.gpu.lanes import COUNTS, FLOATS, Form
+from hyperswath_runtime.backends.gpu.lane import COUNTS, FLOATS, Form
 from hyperswath_runtime.backends.gpu.needs import installed
 from hyperswath_runtime.backends.gpu.raw_graph import raw_graph, raw_input
 from hyperswath_runtime.backends.gpu.tensorrt_engine import RTX, Engine, build_plan, load_tensorrt
 from hyperswath_runtime.student_graph import student_graph
 from tensorrt_stand_in import Builder, StandIn
 
+hyperswath = partial(helpers.hyperswath, env=CHECKOUT)
 BINDINGS = Path(sys.prefix, "tensorrt-bindings")  # from `make gpu-tools`
 DESCRIBE = """
 import importlib, json, sys

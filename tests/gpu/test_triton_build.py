@@ -1,19 +1,18 @@
 """The kernel as it is compiled for real cards, which needs none of them."""
 
-import os
 import re
 import subprocess
 import sys
 
 import pytest
 
-from gpu_helpers import needs_tool
+from gpu_helpers import CHECKOUT, needs_tool
 
 COMPILE = """
 import pathlib, sys, numpy, triton
 from hyperswath_bench.workloads import random_student, raw_lines
 from hyperswath_core.calibration import Calibration
-from hyperswath_runtime.backends.gpu.lanes import Form
+from hyperswath_runtime.backends.gpu.lane import Form
 from hyperswath_runtime.backends.gpu.triton_backend import compile_kernel, kernel_constants
 
 for bands, classes, dtype, bil, references in (
@@ -35,7 +34,7 @@ print(triton.knobs.nvidia.cuobjdump.path)
 @pytest.mark.parametrize("capability", [89, 90])
 def test_no_tf32_and_no_spill(capability, tmp_path):
     # This process may have Triton in its interpreter, which cannot compile.
-    environment = os.environ | {"TRITON_INTERPRET": "0", "PYTHONPATH": os.pathsep.join(sys.path)}
+    environment = CHECKOUT | {"TRITON_INTERPRET": "0"}
     command = [sys.executable, "-c", COMPILE, str(capability), tmp_path]
     cuobjdump = subprocess.check_output(command, env=environment, text=True).strip()
     cubins = list(tmp_path.glob("*.cubin"))

@@ -16,12 +16,10 @@ LIBRARY = "libcuda.so.1"
 # Values of cuda.h.
 COMPUTE_CAPABILITY = (75, 76)
 MAX_DYNAMIC_SHARED_SIZE = 8
-POINTER_ATTRIBUTES = (c_int * 4)(3, 7, 11, 12)  # device pointer, buffer id, range start and size
 STREAM_NON_BLOCKING = 1
 CAPTURE_RELAXED = 2  # so that the collector may free memory during a capture
 HOST_ALLOC_PORTABLE_AND_MAPPED = 3
 
-Attributes = c_uint64 * len(POINTER_ATTRIBUTES)
 Work = Callable[[], object]  # puts work on a stream, and does not wait for it
 
 
@@ -76,20 +74,12 @@ class Gpu:
         view.owner = memory
         return np.frombuffer(view, np.uint8)
 
-    def pinned_id(self, address: int, size: int) -> int:
-        """A number unique to the pinned allocation that holds all these bytes, or 0."""
-        found = Attributes()
-        at = ctypes.addressof(found)
-        places = Attributes(at, at + 8, at + 16, at + 24)
-        self._call("cuPointerGetAttributes", 4, POINTER_ATTRIBUTES, places, c_uint64(address))
-        mapped, number, start, length = found[:]
-        return int(number) if mapped == address and address + size <= start + length else 0
-
     def stream(self) -> Handle:
         return self._create("cuStreamCreate", "cuStreamDestroy_v2", STREAM_NON_BLOCKING)
 
-    def copy(self, target: int, source: int, size: int, stream: Handle) -> None:
-        self._call("cuMemcpyAsync", c_uint64(target), c_uint64(source), c_size_t(size), stream)
+    def copy(self, target: Handle, source: int, size: int, stream: Handle) -> None:
+        """To the GPU. Pinned memory is read later; the driver stages other memory at once."""
+        self._call("cuMemcpyHtoDAsync_v2", target, c_void_p(source), c_size_t(size), stream)
 
     def wait(self, stream: Handle) -> None:
         self._call("cuStreamSynchronize", stream)

@@ -10,8 +10,9 @@ import numpy as np
 from hyperswath_core.arrays import Array
 from hyperswath_core.errors import BackendError
 from hyperswath_core.model import probability_error
+from hyperswath_runtime.backends.gpu.backend import GpuBackend
 from hyperswath_runtime.backends.gpu.driver import Handle
-from hyperswath_runtime.backends.gpu.lanes import Form, GpuBackend, Lane, Scorer
+from hyperswath_runtime.backends.gpu.lane import Form, Lane, Scorer
 from hyperswath_runtime.backends.gpu.raw_graph import calibration_inputs, raw_graph, raw_input
 from hyperswath_runtime.backends.onnx_runtime import OnnxBackend
 
@@ -61,8 +62,8 @@ class GraphBackend(GpuBackend):
         lanes, line = super().open_lanes(form, example), example[:1, : self.capacity]
         wanted = OnnxBackend(self.student, self.calibration, 1).score([line])
         scores = np.empty_like(wanted)
-        lanes[0].start([line], scores.reshape(-1))
-        lanes[0].finish()
+        lanes[0].start([line])
+        lanes[0].finish(scores.reshape(-1))
         if (error := probability_error(scores, wanted)) > FIRST_LINE_TOLERANCE:
             raise BackendError(f"The GPU and the CPU differ by {error:.2g} on the first line.")
         return lanes

@@ -29,13 +29,10 @@ class Host(Gpu):
     def pinned(self, size: int) -> Array:
         return np.full(size, 255, np.uint8)  # NaN, so that a read before a write shows
 
-    def pinned_id(self, address: int, size: int) -> int:
-        return 0
-
     def stream(self) -> Handle:
         return Handle()
 
-    def copy(self, target: int, source: int, size: int, stream: Handle) -> None:
+    def copy(self, target: Handle, source: int, size: int, stream: Handle) -> None:
         ctypes.memmove(target, source, size)
 
     def wait(self, stream: Handle) -> None:

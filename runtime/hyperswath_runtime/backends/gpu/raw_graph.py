@@ -9,7 +9,7 @@ from onnx import TensorProto, helper, numpy_helper
 from hyperswath_core.arrays import Array
 from hyperswath_core.calibration import LARGEST_VALUE, Calibration
 from hyperswath_core.student import Student
-from hyperswath_runtime.backends.gpu.lanes import COUNTS, Form
+from hyperswath_runtime.backends.gpu.lane import COUNTS, Form
 from hyperswath_runtime.student_graph import student_graph
 
 
@@ -50,7 +50,7 @@ def raw_graph(student: Student, calibration: Calibration, form: Form) -> bytes:
         array = np.asarray(value)
         array = array.astype(np.float32 if array.dtype.kind == "f" else np.int64)
         graph.initializer.append(numpy_helper.from_array(array, f"constant{next(numbers)}"))
-        return graph.initializer[-1].name
+        return str(graph.initializer[-1].name)
 
     value = "raw"
     if form.dtype == COUNTS:

@@ -15,9 +15,10 @@ from hyperswath_core.arrays import Array
 from hyperswath_core.calibration import Calibration
 from hyperswath_core.errors import BackendError
 from hyperswath_core.student import Student
+from hyperswath_runtime.backends.gpu.backend import GpuBackend
 from hyperswath_runtime.backends.gpu.driver import Gpu, Handle
 from hyperswath_runtime.backends.gpu.host import Host
-from hyperswath_runtime.backends.gpu.lanes import COUNTS, FLOATS, Form, GpuBackend, Scorer
+from hyperswath_runtime.backends.gpu.lane import COUNTS, FLOATS, Form, Scorer
 from hyperswath_runtime.backends.gpu.triton_kernel import DEPTH, score_tile
 
 INTERPRETED = isinstance(score_tile, InterpretedFunction)  # by TRITON_INTERPRET=1

@@ -11,7 +11,7 @@ LARGEST, EPSILON = tl.constexpr(LARGEST_VALUE), tl.constexpr(NORM_EPSILON)
 DEPTH = tl.constexpr(16)
 
 
-@triton.jit
+@triton.jit  # type: ignore[untyped-decorator]
 def _gelu(x: tl.tensor) -> tl.tensor:
     """The CPU kernel's polynomial, which is as exact as erf and half the work."""
     t = tl.minimum(tl.abs(x), 5.5)
@@ -22,7 +22,7 @@ def _gelu(x: tl.tensor) -> tl.tensor:
     return tl.maximum(x, 0.0) - t * (root * root)
 
 
-@triton.jit
+@triton.jit  # type: ignore[untyped-decorator]
 def _layer(
     rows: tl.tensor, layer: tl.tensor, inputs: tl.constexpr, units: tl.constexpr
 ) -> tl.tensor:
@@ -36,7 +36,7 @@ def _layer(
     return total
 
 
-@triton.jit
+@triton.jit  # type: ignore[untyped-decorator]
 def score_tile(
     raw: tl.tensor,
     scores: tl.tensor,

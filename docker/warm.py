@@ -1,0 +1,14 @@
+"""Fill Numba's cache, so that a container takes its first line without compiling."""
+
+import numpy as np
+
+from hyperswath import stim_descriptors
+from hyperswath_core.calibration import Calibration
+from hyperswath_core.student import Student
+from hyperswath_runtime.backends import backend_class
+
+# The kernels are compiled for no size in particular, so the least will do.
+vector, matrix = np.ones(1, np.float32), np.ones((1, 1), np.float32)
+student = Student(1, np.arange(1), vector, matrix, *[vector] * 3, *[matrix, vector] * 2)
+backend_class("numba")(student, Calibration(), 1).score([matrix[None]])
+stim_descriptors(np.random.default_rng(0).random((16, 16, 8), np.float32))
