@@ -10,7 +10,6 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 from scipy.ndimage import gaussian_filter
-from threadpoolctl import threadpool_limits
 
 from hyperswath_bench.report import Table
 from hyperswath_bench.stim_loop import descriptors_by_loop
@@ -36,6 +35,8 @@ def mixed_scene(lines: int, samples: int, bands: int, seed: int = 0) -> Array:
 
 
 def stim_speed(band_counts: Sequence[int], runs: int, progress: Progress) -> list[Table]:
+    from threadpoolctl import threadpool_limits
+
     descriptors, tiles = [], []
     with threadpool_limits(1):
         for k, bands in enumerate(band_counts):

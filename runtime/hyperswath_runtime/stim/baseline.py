@@ -34,7 +34,7 @@ class Scaling:
         return cls(kind, centres, np.maximum(spreads, LEAST_SPREADS))
 
     def __call__(self, descriptors: Array) -> Array:
-        scaled = ((descriptors - self.origin) / self.unit).astype(np.float32)
+        scaled = np.asarray((descriptors - self.origin) / self.unit, np.float32)
         if self.kind == "default":
             # Sums over all bands have long tails, and mark a whole window, not the pixel in it.
             scaled[..., 1:] = np.arcsinh(scaled[..., 1:])
@@ -54,7 +54,7 @@ class Baseline:
 
     def fuse(self, descriptors: Array) -> Array:
         weights = np.divide(self.fusion.weights, sum(self.fusion.weights))
-        return np.einsum("...k,k", self.scaling(descriptors), weights.astype(np.float32))
+        return np.asarray(np.einsum("...k,k", self.scaling(descriptors), weights.astype("f4")))
 
     def threshold(self, false_alarm_rate: float | None = None) -> float:
         """A pixel is flagged when its score is over this. By default, the fusion's own."""

@@ -21,6 +21,7 @@ RADIUS, LARGEST_RADIUS = 3, 5
 LEAST_RIDGE = 1e-8  # of the background's; it gives a flat window a covariance
 RING_WIDTH = 4  # pixels, round the guard window
 CLUTTER_POWER = 0.75
+FAR = 2  # a squared whitened length, per band; the background's mean is under 1
 LEAST_DISTANCE = 0.01  # squared and whitened; it keeps the logarithm of a flat area finite
 
 
@@ -84,13 +85,13 @@ class Descriptors:
             result[..., 0], logdets = solve_windows(spectra, valid, counts, ridges, radius)
         norms = scene.apply(spectra, valid)
         if self.divergence:
-            shift = windows.distances(counts, radius, guard=-1, own=0.0)
+            shift = windows.distances(counts, radius, guard=-1, own=np.zeros_like(counts))
             spread = (windows.sums(norms, radius) - counts * shift) / np.maximum(counts - 1, 1)
             trace = spread + ridges * scene.inverse_trace
             volume = scene.logdet - logdets - bands * np.log(ridges)
             result[..., 2] = (shift + trace - bands + volume) / 2
         if self.guarded:
-            result[..., 0] = _guarded_energy(windows, norms, counts, radius)
+            result[..., 0] = _guarded_energy(windows, norms, radius, bands)
         result[valid[reach:-reach, reach:-reach] == 0] = np.nan
         return result
 
@@ -113,7 +114,7 @@ class _Windows:
         band_entropy(self.spectra, counts, self.reach, radius, bands, least, self._scratch(), *maps)
         return maps
 
-    def distances(self, counts: Array, radius: int, guard: int, own: float) -> Array:
+    def distances(self, counts: Array, radius: int, guard: int, own: Array) -> Array:
         out = np.empty(counts.shape)
         distances_to_mean(
             self.spectra, counts, self.reach, radius, guard, own, self._scratch(), out
@@ -126,17 +127,24 @@ class _Windows:
         return scratch
 
 
-def _guarded_energy(windows: _Windows, norms: Array, guarded: Array, radius: int) -> Array:
+def _guarded_energy(windows: _Windows, norms: Array, radius: int, bands: int) -> Array:
     """log |pixel - ring's mean|^2 - CLUTTER_POWER mean(log |ring pixel|^2), all whitened.
 
-    The second term discounts a pixel whose surroundings are unusual too. As a mean of logarithms
-    it is hardly moved by another anomaly in the ring.
+    The second term discounts a pixel whose surroundings are unusual too. Far pixels weigh less in
+    the ring's mean, or a strong anomaly would raise every pixel that has it in its ring.
     """
-    reach = windows.reach
-    counts = windows.sums(windows.valid, reach) - guarded
-    logs = np.log(norms + LEAST_DISTANCE) * windows.valid
-    clutter = (windows.sums(logs, reach) - windows.sums(logs, radius)) / np.maximum(counts, 1)
-    distances = windows.distances(counts, reach, guard=radius, own=1.0)
+    reach, valid = windows.reach, windows.valid
+    inner = np.s_[reach:-reach, reach:-reach]
+
+    def ring_sums(values: Array) -> Array:
+        return np.asarray(windows.sums(values, reach) - windows.sums(values, radius))
+
+    weights = 1 / np.maximum(1, norms / (FAR * bands))
+    far = np.flatnonzero(weights < 1)
+    windows.spectra[far] *= weights.flat[far][:, None]
+    counts, logs = ring_sums(valid), np.log(norms + LEAST_DISTANCE) * valid
+    totals = ring_sums(weights * valid) * (counts > 0)
+    distances = windows.distances(totals, reach, guard=radius, own=1 / weights[inner])
     # With no valid ring, the pixel is compared with the background, and stands for its own clutter.
-    clutter = np.where(counts > 0, clutter, logs[reach:-reach, reach:-reach])
+    clutter = np.where(counts > 0, ring_sums(logs) / np.maximum(counts, 1), logs[inner])
     return np.asarray(np.log(distances + LEAST_DISTANCE) - CLUTTER_POWER * clutter)

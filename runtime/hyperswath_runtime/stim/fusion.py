@@ -1,7 +1,7 @@
 """How three descriptors become one score, and the file that holds a tuned choice."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Literal
 
@@ -101,7 +101,7 @@ class _Heading:
 
 @dataclass(frozen=True)
 class _Choice:
-    chosen: Fusion
+    chosen: dict[str, object]
 
 
 def load_fusion(path: Path) -> Fusion:
@@ -116,7 +116,10 @@ def load_fusion(path: Path) -> Fusion:
         heading = msgspec.json.decode(text, type=_Heading)
         if heading != _Heading(FORMAT, VERSION):
             raise InputError(f"it is {heading.format} {heading.version}, not {FORMAT} {VERSION}")
-        return msgspec.json.decode(text, type=_Choice).chosen
+        chosen = msgspec.json.decode(text, type=_Choice).chosen
+        if unknown := set(chosen) - {field.name for field in fields(Fusion)}:
+            raise InputError(f"{unknown.pop()!r} is not a setting")
+        return msgspec.convert(chosen, Fusion)
     except (msgspec.DecodeError, InputError) as error:
         reason = str(error).rstrip(".")
         raise InputError(f"{path} is not a weights file that can be used: {reason}.") from None

@@ -11,6 +11,7 @@ One Cholesky factor of K + s I gives both, whatever the number of bands. Adjacen
 factorised together, one in each lane.
 """
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -46,27 +47,36 @@ def solve_windows(
     """Energy and log det(covariance / ridge) at the inner pixels of a tile."""
     (lines, samples), pitch, side = counts.shape, valid.shape[1], 2 * radius + 1
     skip = (pitch - samples) // 2 - radius
-    # By line, step down, step across and sample. Whole blocks spill into the margins, and lanes
-    # past the last sample read what is there: zeros, since denormal numbers would be slow.
+    # A ring of lines, by step down, step across and sample. Whole blocks spill into the margins,
+    # and lanes past the last sample read what is there: zeros, since denormals would be slow.
     dots = np.zeros((side, side, 2 * side + 2 * SIDE, samples + side + 2 * LANES + SIDE))
-    down, across = np.divmod(np.roll(np.arange(side**2), side**2 // 2), side)  # centre last
-    upper = np.minimum.outer(down * side + across, down * side + across)
-    lower = np.maximum.outer(down * side + across, down * side + across)
-    shift = lower % side - upper % side + side + SIDE - 2
-    within = ((lower // side - upper // side) * dots.shape[2] + shift) * dots.shape[
-        3
-    ] + upper % side
     size = side**2 - 1
-    scratch = aligned((size * (size + SIDE) // 2 + 4 * size + 2) * LANES)
-    loads = np.ones((lines, samples + LANES))
-    loads[:, :samples] = np.maximum(counts - 1, 1) * ridges
+    # The factor, three vectors of the window's size, and room for one column of a block.
+    scratch = aligned((size * (size + SIDE) // 2 + 3 * size + SIDE) * LANES)
+    shifts = np.ones((lines, samples + LANES))
+    shifts[:, :samples] = np.maximum(counts - 1, 1) * ridges
     forms, logdets = np.empty((2, lines, samples + LANES))
+    (down, across), places = _window(side), _places(dots.shape)
     neighbours = (down + skip) * pitch + across + skip
-    places = np.empty_like(within)
-    pairs = upper // side, within, places
-    _solve(spectra, valid, skip, neighbours, pairs, dots, loads, scratch, forms, logdets)
+    _solve(spectra, valid, skip, neighbours, places, dots, shifts, scratch, forms, logdets)
     t, n = forms[:, :samples], np.maximum(counts, 1)
     return (n - 1) * (n - 1 - t).clip(0) / (n * (1 + t)), logdets[:, :samples] + np.log((1 + t) / n)
+
+
+def _window(side: int) -> tuple[Array, Array]:
+    """The line and sample of each of a window's pixels, with the centre last."""
+    return np.divmod(np.roll(np.arange(side**2), side**2 // 2), side)
+
+
+@lru_cache(8)
+def _places(dots: tuple[int, ...]) -> Array:
+    """For each turn of the ring, where in `dots` the product of two of a window's pixels is."""
+    side = dots[0]
+    order = np.ravel_multi_index(_window(side), (side, side))
+    line, sample = np.divmod(np.minimum.outer(order, order), side)
+    down, across = np.divmod(np.maximum.outer(order, order), side)
+    slot, shift = np.add.outer(np.arange(side), line) % side, across - sample + side + SIDE - 2
+    return np.asarray(np.ravel_multi_index((slot, down - line, shift, sample), dots))
 
 
 @kernel
@@ -75,37 +85,33 @@ def _solve(
     valid: Array,
     skip: int,
     neighbours: Array,
-    pairs: Any,
+    places: Array,
     dots: Array,
-    loads: Array,
+    shifts: Array,
     scratch: Array,
     forms: Array,
     logdets: Array,
 ) -> None:
-    """`dots` is a ring of lines; `pairs` says in which line and where each pair's product is."""
+    """Fill `forms` with t and `logdets` with log det(I + K / s), where `shifts` holds s."""
     side, size, pitch = len(dots), len(neighbours) - 1, valid.shape[1]
-    samples, (line_of, within, places) = loads.shape[1] - LANES, pairs
+    samples = shifts.shape[1] - LANES
     factor = start_of(scratch)
     halves = size * (size + SIDE) // 2 * LANES
     present, inverses = halves + size * LANES, halves + 2 * size * LANES
-    for last in range(len(loads) + side - 1):
+    for last in range(len(shifts) + side - 1):
         for down in range(min(side, last + 1)):
             at, to = (skip + last - down) * pitch + skip, dots[(last - down) % side, down]
             _dot_lines(spectra, at, at + down * pitch, samples + side - 1, side - 1, to, scratch)
         line = last - side + 1
         if line < 0:
             continue
-        for i in range(size + 1):
-            for j in range(size + 1):
-                slot = line + line_of[i, j]
-                places[i, j] = (slot - side * (slot // side)) * dots[0].size + within[i, j]
         for sample in range(0, samples, LANES):
             for i in range(size):
                 flags = load(1, start_of(valid), line * pitch + sample + neighbours[i], 0)
                 store(flags, factor, present + i * LANES, 0)
-            at = line * loads.shape[1] + sample
-            shift = load(1, start_of(loads), at, 0)
-            _fill(factor, start_of(dots), sample, places, halves, present, shift)
+            at = line * shifts.shape[1] + sample
+            shift = load(1, start_of(shifts), at, 0)
+            _fill(factor, start_of(dots), sample, places[line % side], halves, present, shift)
             _factorise(factor, size, inverses, shift)
             store(multiply(_form(factor, size, present, inverses), shift), start_of(forms), at, 0)
             logdets[line, sample : sample + LANES] = 0

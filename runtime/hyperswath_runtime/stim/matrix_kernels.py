@@ -30,12 +30,16 @@ def _block(left: Pointer, a: Any, right: Pointer, b: Any, count: int) -> Any:
 
 
 @kernel
-def add_scatter(spectra: Array, scatter: Array) -> None:
-    """Add spectra' spectra to the lower triangle of `scatter`."""
+def add_scatter(spectra: Array, scatter: Array, sums: Array) -> None:
+    """Add spectra' spectra to the lower triangle of `scatter`, and their sum to `sums`."""
     x, out, width = start_of(spectra), start_of(scatter), spectra.shape[1]
     for first in range(0, len(spectra), CHUNK):
         at, count = first * width, min(CHUNK, len(spectra) - first)
         for column in range(0, width, RUN):
+            total = load(2, start_of(sums), column, LANES)
+            for k in range(count):
+                total = add(total, load(2, x, at + k * width + column, LANES))
+            store(total, start_of(sums), column, LANES)
             for row in range(column, width, ROWS):
                 low, high = _block(x, (at + row, 1, width), x, (at + column, width), count)
                 to = row * width + column

@@ -12,15 +12,16 @@ from hyperswath_runtime.stim.source import Source, Tile
 from hyperswath_runtime.stim.window_kernels import RIDGE
 
 SAMPLE_PIXELS = 1 << 16
+OUTLIER_RIDGE = 1.0  # wide, or the noise of many bands would drown a patch that hides itself
 OUTLIER_SPREADS = 3.0  # of the log distance, above its median
-LEAST_SPREAD = 0.2  # so that the tail of plain noise is never an outlier
+LEAST_SPREAD = 0.12  # so that the tail of plain noise is never an outlier
 MOST_OUTLIERS = 0.03  # of the pixels; more are background, such as the shore of a sea
 MAD_TO_SIGMA = 1.4826
 
 
 @dataclass(frozen=True, eq=False)
 class Whitening:
-    """By the background's covariance with the paper's ridge.
+    """By the background's covariance with a ridge, by default the paper's.
 
     Unlike `Background.whitener` the matrix is triangular, which halves the work.
     """
@@ -32,11 +33,11 @@ class Whitening:
     inverse_trace: float
 
     @classmethod
-    def of(cls, background: Background) -> "Whitening":
+    def of(cls, background: Background, share: float = RIDGE) -> "Whitening":
         bands, width = len(background.mean), padded(len(background.mean))
         # A background with no variance has no scale but its level, if that.
         scale = np.trace(background.covariance) / bands or 1e-6 * np.square(background.mean).mean()
-        ridge, inverse = RIDGE * float(scale or 1), np.eye(bands)
+        ridge, inverse = share * float(scale or 1), np.eye(bands)
         invert_factor(background.covariance + ridge * inverse, inverse, ridge)
         panels = aligned(width // RUN, width, RUN)
         panels[:] = np.pad(inverse, (0, width - bands)).reshape(-1, RUN, width).transpose(0, 2, 1)
@@ -62,9 +63,10 @@ def fit_background(source: Source, skipped: Array | None = None) -> Background:
         first = np.unravel_index(np.isnan(values[..., 0]).argmin(), values.shape[:2])
         origin = np.nan_to_num(values[first]).astype(np.float64)
         spectra, valid = lay_out(values, down, across, origin)
-        count, products = int(valid.sum()), np.zeros((padded(bands),) * 2)
-        add_scatter(spectra, products)
-        mean = spectra.sum(0)[:bands] / max(count, 1)
+        products, sums = np.zeros((padded(bands),) * 2), np.zeros(padded(bands))
+        add_scatter(spectra, products, sums)
+        count = int(valid.sum())
+        mean = sums[:bands] / max(count, 1)
         return count, origin + mean, products[:bands, :bands] - np.outer(count * mean, mean)
 
     total, mean, scatter = 0, np.zeros(bands), np.zeros((bands, bands))
@@ -83,7 +85,7 @@ def fit_without_outliers(source: Source) -> Background:
     lines, samples, _ = source.cube.shape
     source = replace(source, cube=source.cube[:: max(1, lines * samples // SAMPLE_PIXELS)])
     background = fit_background(source)
-    whitening = Whitening.of(background)
+    whitening = Whitening.of(background, OUTLIER_RIDGE)
 
     def log_norms(tile: Tile) -> Array:
         spectra, valid = lay_out(*source.read(tile), whitening.mean)

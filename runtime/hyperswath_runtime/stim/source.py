@@ -15,8 +15,8 @@ from hyperswath_runtime.detector import available_cores
 
 Result = TypeVar("Result")
 Tile = tuple[slice, slice]
-TILE_SIDE = 72
-MOST_BANDS = 4096
+TILE = 48, 48  # at most; larger ones spend less on margins, but more on missing the cache
+MOST_BANDS = 2048
 ALL = slice(None)
 
 
@@ -62,7 +62,7 @@ class Source:
     ) -> Iterator[tuple[Tile, Result]]:
         """Each tile of `lines` with its result, in order. Threads do not change the tiles."""
         first, stop, _ = lines.indices(len(self.cube))
-        tiles = list(product(_even_spans(first, stop), _even_spans(0, self.cube.shape[1])))
+        tiles = list(product(*map(_even_spans, (first, 0), (stop, self.cube.shape[1]), TILE)))
         threads = min(self.threads or available_cores(), len(tiles))
         if threads <= 1:
             yield from zip(tiles, map(work, tiles), strict=True)
@@ -71,11 +71,11 @@ class Source:
             yield from zip(tiles, pool.map(work, tiles), strict=True)
 
 
-def _even_spans(first: int, stop: int) -> list[slice]:
-    count = max(0, -(-(stop - first) // TILE_SIDE))
+def _even_spans(first: int, stop: int, most: int) -> list[slice]:
+    count = max(0, -(-(stop - first) // most))
     return [slice(*ends) for ends in pairwise(np.linspace(first, stop, count + 1, dtype=int))]
 
 
 def _reflected(indices: Array, length: int) -> Array:
     period = max(1, 2 * length - 2)
-    return np.minimum(indices % period, -indices % period)
+    return np.asarray(np.minimum(indices % period, -indices % period))

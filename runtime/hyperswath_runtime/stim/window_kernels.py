@@ -108,12 +108,13 @@ def distances_to_mean(
     reach: int,
     radius: int,
     guard: int,
-    own: float,
+    own: Array,
     scratch: Array,
     distances: Array,
 ) -> None:
-    """|own pixel - mean|^2, for the mean of each window less its guard window; -1 means no guard.
+    """|own pixel - mean|^2, where the mean is a window's sum less its guard's, over `counts`.
 
+    `own` is a map of factors, and a `guard` of -1 means none.
     `scratch` is (2 pitch + 2, padded bands), and starts as zeros.
     """
     y, sums, width = start_of(white), start_of(scratch), white.shape[1]
@@ -128,11 +129,11 @@ def distances_to_mean(
             if guard >= 0:
                 _slide(sums, sums, across + width, width, sample, reach + pitch, guard)
             at = ((line + reach) * pitch + reach + sample) * width
-            scale, total = -1 / max(counts[line, sample], 1.0), double_zeros(2)
+            scale, total = -1 / (counts[line, sample] or 1.0), double_zeros(2)
             for band in range(0, width, RUN):
                 outer = load(2, sums, across + band, LANES)
                 ring = subtract(outer, load(2, sums, across + width + band, LANES))
-                gap = fma(ring, scale, multiply(load(2, y, at + band, LANES), own))
+                gap = fma(ring, scale, multiply(load(2, y, at + band, LANES), own[line, sample]))
                 total = fma(gap, gap, total)
             distances[line, sample] = sum_of_lanes(add(part(total, 0, 1), part(total, 1, 1)))
 
