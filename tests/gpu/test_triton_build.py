@@ -43,6 +43,8 @@ def test_no_tf32_and_no_spill(capability, tmp_path):
         ptx = cubin.with_suffix(".ptx").read_text()
         assert f".target sm_{capability}" in ptx
         assert "fma.rn.f32" in ptx
+        # We launch it ourselves, with 13 arguments and two for Triton's own scratch areas.
+        assert len(set(re.findall(r"score_tile_param_\d+", ptx))) == 15
         assert not re.search(r"\.tf32|mma\.|\.b?f16", ptx), cubin.name
         usage = subprocess.check_output([cuobjdump, "-res-usage", cubin], text=True)
         assert re.search(r"STACK:0 SHARED:\d+ LOCAL:0 ", usage), (cubin.name, usage)

@@ -14,7 +14,7 @@ KEPT_TILE_SHAPES = 16
 
 
 class OnnxCudaBackend(GraphBackend):
-    context_tile_bags = 40
+    context_tile_side = 200
 
     def runner(self, graph: bytes, largest: tuple[int, ...], stream: Handle) -> Runner:
         return session_runner(open_cuda_session(graph, {}, int(stream)))
