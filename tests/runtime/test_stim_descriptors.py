@@ -39,7 +39,7 @@ def test_any_shape_matches_the_loop(lines, samples, bands, radius):
 @pytest.mark.parametrize("name", ["abu-beach-2.mat", "MUUFL.mat:data", "hysu/Full.tif"])
 def test_real_cubes_match_the_loop_at_borders_and_seams(name, radius):
     cube = open_scene(SHARED / "data/scenes" / name).cube
-    places = [[0, 1, n // 3 - 1, n // 3, n // 2, n - 2, n - 1] for n in cube.shape[:2]]
+    places = [[0, 1, n // 3, n // 2 - 1, n // 2, n - 2, n - 1] for n in cube.shape[:2]]
     assert_matches_loop(cube, radius, np.stack(np.meshgrid(*places), -1).reshape(-1, 2))
 
 
@@ -95,7 +95,7 @@ def test_units_only_shift_the_uncertainty():
 def test_tiles_and_threads_do_not_change_the_result(monkeypatch):
     cube = noise(40, 37, 12)
     whole = stim_descriptors(cube)
-    monkeypatch.setattr(source, "TILE", (7, 9))
+    monkeypatch.setattr(source, "TILE_SIDE", 7)
     tiled = stim_descriptors(cube, threads=1)
     np.testing.assert_allclose(tiled, whole, rtol=1e-6)
     assert np.array_equal(stim_descriptors(cube, threads=3), tiled)

@@ -15,7 +15,7 @@ from hyperswath_runtime.detector import available_cores
 
 Result = TypeVar("Result")
 Tile = tuple[slice, slice]
-TILE = 48, 48  # at most; larger ones spend less on margins, but more on missing the cache
+TILE_SIDE = 48  # roughly; larger tiles spend less on margins, but more on missing the cache
 MOST_BANDS = 2048
 ALL = slice(None)
 
@@ -62,7 +62,7 @@ class Source:
     ) -> Iterator[tuple[Tile, Result]]:
         """Each tile of `lines` with its result, in order. Threads do not change the tiles."""
         first, stop, _ = lines.indices(len(self.cube))
-        tiles = list(product(*map(_even_spans, (first, 0), (stop, self.cube.shape[1]), TILE)))
+        tiles = list(product(_even_spans(first, stop), _even_spans(0, self.cube.shape[1])))
         threads = min(self.threads or available_cores(), len(tiles))
         if threads <= 1:
             yield from zip(tiles, map(work, tiles), strict=True)
@@ -71,8 +71,8 @@ class Source:
             yield from zip(tiles, pool.map(work, tiles), strict=True)
 
 
-def _even_spans(first: int, stop: int, most: int) -> list[slice]:
-    count = max(0, -(-(stop - first) // most))
+def _even_spans(first: int, stop: int) -> list[slice]:
+    count = max(1, round((stop - first) / TILE_SIDE)) if stop > first else 0
     return [slice(*ends) for ends in pairwise(np.linspace(first, stop, count + 1, dtype=int))]
 
 
