@@ -8,6 +8,7 @@ import typer
 from hyperswath.commands import (
     bench,
     bench_accuracy,
+    bench_files,
     bench_gpu,
     bench_service,
     bench_stim,
@@ -62,7 +63,7 @@ for command in (
     tune.tune,
 ):
     app.command()(command)
-for command in (bench_stream.stream, bench_gpu.gpu):
+for command in (bench_stream.stream, bench_files.files, bench_gpu.gpu):
     bench.app.command()(command)
 for group in (bench_stim, bench_service, bench_accuracy):
     bench.app.add_typer(group.app)

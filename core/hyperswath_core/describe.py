@@ -7,6 +7,8 @@ from hyperswath_core.level import level_of, sample_pixels
 from hyperswath_core.model import Bands, Model
 from hyperswath_core.scene import Scene
 
+PICKS_LISTED = 50
+
 
 def describe_scene(scene: Scene) -> dict[str, str]:
     (lines, samples, bands), calibration = scene.cube.shape, scene.calibration
@@ -50,6 +52,25 @@ def describe_model(model: Model) -> dict[str, str]:
         "student": f"{len(student.bias1)} and {len(student.bias2)} hidden units",
         **{name: str(value) for name, value in model.training.items()},
     }
+
+
+def describe_picks(model: Model, scenes: list[str]) -> tuple[str, list[dict[str, object]]]:
+    """A title, and a row for each point; past some tens of points, for the doubtful ones first."""
+    doubtful = sum(bool(pick["doubt"]) for pick in model.picks)
+    picks, title = (
+        model.picks,
+        f"The target at each point. In doubt: {doubtful} of {len(model.picks)}.",
+    )
+    if len(picks) > max(PICKS_LISTED, doubtful):
+        picks = sorted(picks, key=lambda pick: not pick["doubt"])[: max(PICKS_LISTED, doubtful)]
+        title += f" These are {len(picks)}; the model file's manifest lists them all."
+    return title, [
+        {"class": pick["label"]}
+        | ({"scene": scenes[pick["scene"]]} if len(scenes) > 1 else {})
+        | {f"{key}: line, sample": "{}, {}".format(*pick[key]) for key in ("point", "pixel")}
+        | {"score": pick["score"], "looks wrong because": pick["doubt"]}
+        for pick in picks
+    ]
 
 
 def _wavelengths(bands: Bands) -> str:

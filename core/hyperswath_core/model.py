@@ -1,7 +1,7 @@
 """What a trained model holds."""
 
-from dataclasses import dataclass
-from typing import Any, Literal
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypedDict
 
 import numpy as np
 
@@ -67,6 +67,17 @@ class Vectors:
         return error
 
 
+class Pick(TypedDict):
+    """The pixel that training took for the target at one point."""
+
+    label: str
+    scene: int  # in the order that they were given
+    point: list[int]  # line, sample
+    pixel: list[int]
+    score: float
+    doubt: str  # why the point looks wrong, or empty
+
+
 @dataclass(frozen=True, eq=False)
 class Model:
     classes: tuple[str, ...]
@@ -78,6 +89,9 @@ class Model:
     targets: Array  # (classes, used bands): the spectra that training settled on
     spread: Array  # (used bands,): the background's standard deviation round `student.mean`
     training: dict[str, Any]  # recipe, seed and counts, for people to read
+    picks: list[Pick] = field(default_factory=list)
+    # (classes, bags, 25, used bands), padded with NaN: some positive bags, for `evaluate`'s baselines
+    examples: Array = field(default_factory=lambda: np.empty((0, 0, 0, 0), np.float32))
     id: str = ""  # set by loading: the start of the file's checksum
 
     @property

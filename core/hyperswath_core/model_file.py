@@ -101,5 +101,7 @@ def _read(archive: zipfile.ZipFile, path: Path) -> Model:
         targets=stored["targets"],
         spread=stored["spread"],
         training=stored["training"],
+        picks=stored["picks"],
+        examples=stored["examples"],
         id=hashlib.sha256(checksums).hexdigest()[:12],
     )

@@ -36,4 +36,4 @@ def export_teacher(net: ContextNet, tile: Array) -> tuple[Teacher, Vectors]:
     onnx.helper.strip_doc_string(graph)  # they can hold paths of the training machine
     expected = deepcopy(net).double()(torch.from_numpy(tile).double()).numpy()
     vectors = Vectors.record(tile, expected, net(torch.from_numpy(tile)).numpy(), TOLERANCE)
-    return Teacher(graph.SerializeToString(), net.halo, net.recipe.stride), vectors
+    return Teacher(graph.SerializeToString(), net.halo, net.stride), vectors

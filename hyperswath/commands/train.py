@@ -23,9 +23,7 @@ def train(
         list[Path] | None, typer.Option(help="A scene that holds no target; repeat it.")
     ] = None,
     seed: options.Seed = 0,
-    recipe: Annotated[
-        str, typer.Option(help="default, or paper for the published settings.")
-    ] = "default",
+    recipe: options.RecipeName = "default",
     device: Annotated[str, typer.Option(help="cpu or cuda.")] = "cpu",
     dark: options.Dark = None,
     white: options.White = None,
@@ -36,7 +34,9 @@ def train(
     cut_short: scene_options.CutShort = False,
 ) -> None:
     """Train a model from scenes and a few points."""
-    from hyperswath.display import progress_bar
+    from hyperswath.display import progress_bar, show_tables
+    from hyperswath_bench.report import Table
+    from hyperswath_core.describe import describe_picks
     from hyperswath_core.errors import InputError
     from hyperswath_core.model_file import save_model
     from hyperswath_core.points import read_points
@@ -70,8 +70,14 @@ def train(
     )
 
     from hyperswath_export.build import build_model
+    from hyperswath_export.training_picture import save_training_picture
 
     with progress_bar("Training") as progress:
         model = build_model(opened, marks, settings, seed, device, progress)
     save_model(model, output)
-    print(f"Wrote {output}: {', '.join(model.classes)}.")
+    save_training_picture(model, opened, picture := output.with_name(f"{output.name}.png"))
+    title, rows = describe_picks(model, [scene.path.name for scene in opened])
+    show_tables([Table(title, rows)], None, timed=False)
+    print(
+        f"Wrote {output}, for {', '.join(model.classes)}. {picture} shows the spectra it learned."
+    )

@@ -19,7 +19,7 @@ class ContextMode:
     ) -> None:
         self.teacher, self.resampling = teacher, resampling
         self.used, self.classes = backend.student.used, backend.student.classes
-        self.tile_side = backend.context_tile_bags * teacher.stride
+        self.tile_side = backend.context_tile_side // teacher.stride * teacher.stride
         self._session = backend.context_session(teacher.graph)
         self._pool = ThreadPoolExecutor(backend.threads, "hyperswath-context")
 

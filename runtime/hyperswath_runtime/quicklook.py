@@ -9,6 +9,7 @@ from PIL import Image, ImageDraw, ImageOps
 
 from hyperswath_core.arrays import Array
 from hyperswath_core.files import atomic_path
+from hyperswath_core.model import Bands
 from hyperswath_core.scene import Scene
 
 RGB_NM = (640, 550, 460)
@@ -59,11 +60,7 @@ class Quicklook:
             picture.save(scratch, compress_level=1, compress_type=zlib.Z_RLE)
 
     def _colour(self) -> Image.Image:
-        centres = self.scene.bands.wavelength_nm
-        if centres is not None and centres[self.used].min() < RGB_NM[1]:
-            bands = self.used[np.abs(centres[self.used, None] - RGB_NM).argmin(0)]
-        else:
-            bands = self.used[np.array([3, 2, 1]) * len(self.used) // 5]
+        bands = colour_bands(self.scene.bands, self.used)
         across = slice(None, None, self.steps[1])
         raw = np.stack([self.scene.cube[:: self.steps[0], across, band] for band in bands], -1)
         gain, offset = self.scene.calibration.affine(bands, across)
@@ -79,6 +76,14 @@ class Quicklook:
         level = np.nan_to_num(1 - self.margins / floor).clip(0, 1) ** 2 / 2
         grey = Image.fromarray((255 * np.where(self.margins > 0, 1, level)).astype("u1"))
         return ImageOps.colorize(grey, "#0b0b1e", "#ffe94d", "#b5367a")
+
+
+def colour_bands(bands: Bands, used: Array) -> Array:
+    """Three of the used bands for red, green and blue; false colour without visible ones."""
+    centres = bands.wavelength_nm
+    if centres is not None and centres[used].min() < RGB_NM[1]:
+        return np.asarray(used[np.abs(centres[used, None] - RGB_NM).argmin(0)])
+    return np.asarray(used[np.array([3, 2, 1]) * len(used) // 5])
 
 
 def _stretch(values: Array, valid: Array, low: float, high: float) -> Array:

@@ -60,8 +60,9 @@ def test_points_far_off_still_teach_the_targets():
     points = [Point(y + 6, x - 6, str(k), error_px=7) for y, x, k in flight.targets]
     bags = make_bags([Scene(Path("a"), cube)], points, 0)
     holds = (pixels(bags.positive_corners) == flight.targets[bags.groups, None, :2]).all(2).any(1)
-    assert bags.chances[holds].sum() > 0.9 * len(points)
-    scores = reference_scores(fit(bags, 40, DEFAULT, 0).student, cube)
+    fitted = fit(bags, 40, DEFAULT, 0)
+    assert fitted.guess.pick[holds].sum() > 0.9 * len(points)
+    scores = reference_scores(fitted.student, cube)
     ranks = [(scores[..., k] > scores[y, x, k]).sum() for y, x, k in flight.targets]
     assert np.median(ranks) < len(points)
 

@@ -16,7 +16,6 @@ from hyperswath_core.points import Point
 from hyperswath_core.scene import Scene
 from hyperswath_train.hypergraphs import BAG_PIXELS, BAG_SIDE
 from hyperswath_train.sources import Sources
-from hyperswath_train.witnesses import witness_chances
 
 log = logging.getLogger(__name__)
 
@@ -46,7 +45,6 @@ class Bags:
     negatives: Array
     held_out: Array
     groups: Array  # (positive bags,): the index of each one's point, ascending
-    chances: Array  # (positive bags,): that each holds its group's target; a group's sum to 1
     positive_corners: Array
     negative_corners: Array
     held_out_corners: Array
@@ -87,17 +85,15 @@ def make_bags(scenes: Sequence[Scene], points: Sequence[Point], seed: int) -> Ba
         )
     order = rng.permutation(np.flatnonzero(_filled(background)))
     held, kept = np.split(order, [round(HELD_OUT * len(order))])
-    negatives = background[kept]
     return Bags(
         classes=classes,
         used=sources.used,
         positives=positives,
         labels=labels,
         known=known,
-        negatives=negatives,
+        negatives=background[kept],
         held_out=background[held],
         groups=groups,
-        chances=witness_chances(positives, labels, groups, negatives),
         positive_corners=corners,
         negative_corners=cells[kept],
         held_out_corners=cells[held],

@@ -1,4 +1,4 @@
-"""Context Mode from a tile to its scores (Eqs. 43 and 44), written so that it exports to ONNX."""
+"""Context Mode as published (Eqs. 43 and 44), written so that it exports to ONNX."""
 
 import math
 
@@ -14,8 +14,9 @@ from hyperswath_train.teacher import Teacher
 
 
 class ContextNet(nn.Module):
-    """Bags lie `stride` apart, and each scores its middle `stride` x `stride` pixels."""
+    """From a tile to its scores, in bags that lie side by side."""
 
+    halo, stride = 0, BAG_SIDE
     mean: Tensor
     transform: Tensor
 
@@ -24,32 +25,42 @@ class ContextNet(nn.Module):
     ) -> None:
         super().__init__()
         self.teacher, self.student, self.recipe = teacher, student, teacher.recipe
-        self.halo = (BAG_SIDE - self.recipe.stride) // 2
         self.register_buffer("mean", torch.tensor(mean, dtype=torch.float32))
         self.register_buffer("transform", torch.tensor(transform, dtype=torch.float32))
 
     def forward(self, tile: Tensor) -> Tensor:
-        lines, samples, stride, halo = tile.shape[0], tile.shape[1], self.recipe.stride, self.halo
-        pixels = tile.flatten(0, 1)
-        invalid = pixels[:, :1].isnan()
-        x = torch.where(invalid, 0.0, pixels - self.mean) @ self.transform
+        lines, samples = tile.shape[0], tile.shape[1]
+        bags = self.bags(lines, samples)
+        x, valid = (values.flatten(0, 1)[bags] for values in self.standardise(tile))
+        scores = self.student(x)
+        refined = self.teach(x, scores, valid)[2]
+        mixed = torch.where(valid > 0, _mix(refined, scores, self.recipe.teacher_share), torch.nan)
+        tiled = mixed.reshape(lines // BAG_SIDE, samples // BAG_SIDE, BAG_SIDE, BAG_SIDE, -1)
+        return tiled.transpose(1, 2).reshape(lines, samples, -1)
 
-        rows, columns = (torch.arange(0, n - BAG_SIDE + 1, stride) for n in (lines, samples))
+    def standardise(self, tile: Tensor) -> tuple[Tensor, Tensor]:
+        """The networks' input, zero where a pixel is invalid, and a band that is 1 where it is not."""
+        invalid = tile[..., :1].isnan()
+        return torch.where(invalid, 0.0, tile - self.mean) @ self.transform, (~invalid).to(
+            tile.dtype
+        )
+
+    def bags(self, lines: int, samples: int) -> Tensor:
+        """(bags, 25) indices into the flattened pixels."""
+        rows, columns = (torch.arange(0, n - BAG_SIDE + 1, self.stride) for n in (lines, samples))
         side = torch.arange(BAG_SIDE)
         corners = (rows[:, None] * samples + columns).reshape(-1, 1)
-        bags = corners + (side[:, None] * samples + side).reshape(BAG_PIXELS)
-        valid = (~invalid).to(x.dtype)[bags]
+        return corners + (side[:, None] * samples + side).reshape(BAG_PIXELS)
 
-        operators = self.teacher.operators(x[bags], self.teacher.embed(x)[bags], valid[..., 0])
-        posterior = _log_sigmoid(self.teacher(self.teacher.encoder(x)[bags], operators)).exp()
-        both = laplacian(operators[0]) + laplacian(operators[1])
-        refined = refine(posterior, both, valid, None, self.recipe)
-        scores = _mix(refined, self.student(x)[bags], self.recipe.teacher_share)
-
-        scores = torch.where(valid > 0, scores, torch.nan)
-        scores = scores.reshape(rows.shape[0], columns.shape[0], BAG_SIDE, BAG_SIDE, -1)
-        middle = scores[:, :, halo : halo + stride, halo : halo + stride]
-        return middle.transpose(1, 2).reshape(lines - 2 * halo, samples - 2 * halo, -1)
+    def teach(self, x: Tensor, scores: Tensor, valid: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The teacher's log-odds for these bags, its posterior, and that refined with no labels."""
+        operators = self.teacher.operators(x, valid)
+        taught = self.teacher(x, scores, valid, operators)
+        posterior, both = (
+            _log_sigmoid(taught).exp(),
+            laplacian(operators[0]) + laplacian(operators[1]),
+        )
+        return taught, posterior, refine(posterior, both, valid, None, self.recipe)
 
 
 def _log_sigmoid(scores: Tensor) -> Tensor:

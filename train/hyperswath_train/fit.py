@@ -1,4 +1,4 @@
-"""The one fitting loop: warm-up, then alternating E and M steps (section 3.6)."""
+"""From bags to trained networks."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -6,23 +6,24 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from torch import Tensor
 
-from hyperswath_core.arrays import Array
 from hyperswath_core.background import Background
 from hyperswath_core.errors import InputError
 from hyperswath_core.student import Student
 from hyperswath_core.tiling import Progress, no_progress
-from hyperswath_train import losses
-from hyperswath_train.bags import Bags
+from hyperswath_train.bags import LEAST_BACKGROUND, Bags
+from hyperswath_train.batches import Batches
 from hyperswath_train.context import ContextNet
-from hyperswath_train.hypergraphs import laplacian
+from hyperswath_train.first_guess import Guess, first_guess
+from hyperswath_train.implants import Implants
+from hyperswath_train.loop import Trainer
+from hyperswath_train.pixels import Pixels
 from hyperswath_train.recipes import Recipe
-from hyperswath_train.refinement import refine
-from hyperswath_train.student import StudentNet, fold
-from hyperswath_train.teacher import Teacher
+from hyperswath_train.separation import Separation, separate
+from hyperswath_train.sliding_context import SlidingContextNet
+from hyperswath_train.student import fold
 
-LEAST_BATCHES = 4  # in an epoch, however few the points
+FLOOR_BAGS = 400  # of background, from which Context Mode learns what is too low to look at
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,14 +31,8 @@ class Fitted:
     student: Student
     context: ContextNet
     background: Background
-
-
-@dataclass(frozen=True)
-class Batch:
-    x: Tensor  # (bags, pixels, bands), standardised; zero where invalid
-    valid: Tensor  # (bags, pixels, 1)
-    labels: Tensor  # (bags, classes)
-    known: Tensor
+    guess: Guess
+    separation: Separation
 
 
 def fit(
@@ -48,22 +43,44 @@ def fit(
     device: str = "cpu",
     progress: Progress = no_progress,
 ) -> Fitted:
-    background = Background.fit(bags.negatives)
-    mean = background.mean.astype(np.float32)
-    deviation = np.sqrt(background.covariance.diagonal())
-    deviation = np.where(deviation > 0, deviation, deviation.max())
-    transform = background.whitener() if recipe.whiten else np.diag(1 / deviation)
     with _reproducible(seed, device):
-        shape = len(bags.used), len(bags.classes)
-        teacher = Teacher(*shape, recipe).to(device)
-        student = StudentNet(*shape, recipe.student_units, recipe.dropout).to(device)
-        _loop(teacher, student, _Sampler(bags, mean, transform, recipe, device), recipe, progress)
-    context = ContextNet(teacher, student, mean, transform).cpu().eval().requires_grad_(False)
-    return Fitted(fold(student, bands, bags.used, mean, transform), context, background)
+        pixels = Pixels.of(bags)
+        guess = first_guess(bags, pixels)
+        separation = separate(bags, pixels, guess)
+        usable = separation.clean if recipe.implants else pixels.outside
+        if usable.sum() < LEAST_BACKGROUND:
+            raise InputError("Nearly all of the scene looks like the target; add some background.")
+        background = pixels.background(usable)
+        deviation = np.sqrt(background.covariance.diagonal())
+        z_scores = np.diag(1 / np.where(deviation > 0, deviation, deviation.max()))
+        transform = background.whitener() if recipe.whiten else z_scores
+        mean = background.mean.astype(np.float32)
+        affine = [
+            torch.tensor(array, dtype=torch.float32, device=device) for array in (mean, transform)
+        ]
+        x = (pixels.spectra.to(device) - affine[0]) @ affine[1]
+        chances = guess.pick.sum(1) * (guess.trust if recipe.implants else 1)
+        batches = Batches(bags, pixels, x, usable, chances, recipe.batch_bags)
+        labels = torch.from_numpy(bags.labels).to(device)
+        implants = Implants(pixels, separation, labels, *affine) if recipe.implants else None
+        trainer = Trainer(recipe, batches, implants, separation)
+        trainer.run(len(set(bags.groups)), progress)
+        networks = trainer.teacher.cpu().eval(), trainer.student.cpu().eval()
+        if recipe.builds_on_student:
+            sample = pixels.negatives[:FLOOR_BAGS]
+            quiet = x[sample].cpu() * usable[sample][..., None]
+            context: ContextNet = SlidingContextNet(
+                *networks, mean, transform, separation.filters, quiet
+            )
+        else:
+            context = ContextNet(*networks, mean, transform)
+    student = fold(trainer.student, bands, bags.used, mean, transform)
+    return Fitted(student, context.eval().requires_grad_(False), background, guess, separation)
 
 
 @contextmanager
 def _reproducible(seed: int, device: str) -> Iterator[None]:
+    """One thread, so that the model does not depend on the cores; the products are too small for two."""
     if device not in ("cpu", "cuda") or (device == "cuda" and not torch.cuda.is_available()):
         raise InputError(f"Cannot train on {device!r}: choose cpu, or cuda where torch sees a GPU.")
     threads = torch.get_num_threads()
@@ -74,90 +91,3 @@ def _reproducible(seed: int, device: str) -> Iterator[None]:
             yield
     finally:
         torch.set_num_threads(threads)
-
-
-class _Sampler:
-    """Draws batches that are half positive, with every class and each of its points equally likely.
-
-    A group stands for one bag, drawn by its chance of being the one that holds the target.
-    """
-
-    def __init__(self, bags: Bags, mean: Array, transform: Array, recipe: Recipe, device: str):
-        def tensor(array: Array) -> Tensor:
-            return torch.tensor(array, dtype=torch.float32, device=device)
-
-        spectra = np.concatenate([bags.positives, bags.negatives])
-        rest = ((0, len(bags.negatives)), (0, 0))
-        self.all = Batch(
-            tensor(np.nan_to_num(spectra - mean)) @ tensor(transform),
-            tensor(np.isfinite(spectra[..., :1])),
-            tensor(np.pad(bags.labels, rest)),
-            tensor(np.pad(bags.known, rest, constant_values=True)),
-        )
-        self.odds = tensor(bags.chances * (bags.labels / (bags.chances @ bags.labels)).sum(1))
-        self.half = recipe.batch_bags // 2
-        self.per_epoch = max(LEAST_BATCHES, len(set(bags.groups)) // self.half)
-
-    def draw(self) -> Batch:
-        positive = torch.multinomial(self.odds, self.half, replacement=True)
-        negative = torch.randint_like(positive, len(self.odds), len(self.all.x))
-        chosen = torch.cat([positive, negative])
-        return Batch(*(field[chosen] for field in vars(self.all).values()))
-
-
-def _loop(
-    teacher: Teacher, student: StudentNet, sampler: _Sampler, recipe: Recipe, progress: Progress
-) -> None:
-    learning = [p for net in (teacher, student) for p in net.parameters() if p.requires_grad]
-    optimiser = torch.optim.Adam(
-        learning, recipe.learning_rate, weight_decay=recipe.weight_decay, fused=True
-    )
-    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(
-        optimiser, recipe.epochs, recipe.final_learning_rate
-    )
-    for epoch in range(recipe.epochs):
-        if epoch % recipe.rebuild_epochs == 0:
-            teacher.rebuild()
-        for _ in range(sampler.per_epoch):
-            batch = sampler.draw()
-            loss = _objective(teacher, student, batch, recipe, epoch < recipe.warm_up_epochs)
-            optimiser.zero_grad()
-            (loss * batch.known).mean().backward()
-            optimiser.step()
-            teacher.update_average()
-        schedule.step()
-        progress(epoch + 1, recipe.epochs)
-
-
-def _objective(
-    teacher: Teacher, student: StudentNet, batch: Batch, recipe: Recipe, warming_up: bool
-) -> Tensor:
-    """The E step's loss plus the M step's. Each holds the other network fixed, by detaching."""
-    x, valid, labels = batch.x, batch.valid, batch.labels
-    operators = teacher.operators(x, teacher.embed(x), valid[..., 0])
-    taught, scores = teacher(teacher.encoder(x), operators), student(x)
-    e_step, student_bags = (losses.bag_loss(s, valid, labels) for s in (taught, scores))
-    if warming_up:
-        return e_step + student_bags
-
-    both, posterior = laplacian(operators[0]) + laplacian(operators[1]), taught.sigmoid()
-    e_step = (
-        e_step
-        + recipe.kl_weight * losses.kl_divergence(taught, scores.detach(), valid)
-        + recipe.topology_weight / 2 * losses.expected_roughness(posterior, both)
-    )
-    refined = refine(posterior.detach(), both, valid, labels, recipe)
-    perturbed = student(_perturb(x, recipe))
-    m_step = (
-        losses.soft_loss(scores, refined, valid, recipe.least_confidence)
-        + recipe.bag_weight * student_bags
-        + recipe.manifold_weight * losses.roughness(scores.sigmoid(), both)
-        + recipe.consistency_weight * losses.consistency_loss(scores, perturbed, valid)
-    )
-    return e_step + m_step
-
-
-def _perturb(x: Tensor, recipe: Recipe) -> Tensor:
-    light = 1 + recipe.brightness * (2 * torch.rand_like(x[..., :1]) - 1)
-    kept = torch.rand_like(x) >= recipe.band_erasure
-    return (x + recipe.noise * torch.randn_like(x)) * kept * light

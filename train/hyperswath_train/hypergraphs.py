@@ -36,16 +36,21 @@ def spatial_kernel(neighbours: int, sigma_r: float) -> Tensor:
     return nearest(distances, neighbours) * torch.exp(-distances / (2 * sigma_r**2))
 
 
-def spatial_incidence(x: Tensor, valid: Tensor, kernel: Tensor, sigma_x: float) -> Tensor:
-    """Eq. 10. `valid` is (bags, pixels), 1 or 0."""
-    return _isolate(kernel * _gaussian(squared_distances(x), sigma_x), valid)
+def spatial_incidence(distances: Tensor, valid: Tensor, kernel: Tensor, sigma_x: float) -> Tensor:
+    """Eq. 10, from the squared distances between spectra. `valid` is (bags, pixels, 1), 1 or 0."""
+    return _isolate(kernel * _gaussian(distances, sigma_x), valid)
 
 
-def spectral_incidence(embedded: Tensor, valid: Tensor, neighbours: int, sigma_h: float) -> Tensor:
-    """Eq. 13."""
-    distances = squared_distances(embedded)
-    members = nearest(distances + 1e30 * (1 - valid[..., None, :]), neighbours)
+def spectral_incidence(distances: Tensor, valid: Tensor, neighbours: int, sigma_h: float) -> Tensor:
+    """Eq. 13, from the squared distances between embeddings."""
+    members = nearest(distances + 1e30 * (1 - valid.transpose(-1, -2)), neighbours)
     return _isolate(members * _gaussian(distances, sigma_h), valid)
+
+
+def relative(distances: Tensor, valid: Tensor) -> Tensor:
+    """In units of their mean among a bag's valid pixels."""
+    total = valid.transpose(-1, -2) @ distances @ valid
+    return distances / (total / valid.sum(-2, keepdim=True).clamp(min=1) ** 2 + 1e-3)
 
 
 def propagation(incidence: Tensor) -> Tensor:
@@ -69,4 +74,4 @@ def _identity(like: Tensor) -> Tensor:
 
 
 def _isolate(incidence: Tensor, valid: Tensor) -> Tensor:
-    return torch.maximum(incidence * valid[..., None] * valid[..., None, :], _identity(incidence))
+    return torch.maximum(incidence * valid * valid.transpose(-1, -2), _identity(incidence))

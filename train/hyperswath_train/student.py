@@ -7,8 +7,8 @@ from torch.nn.functional import gelu
 
 from hyperswath_core.arrays import Array
 from hyperswath_core.student import NORM_EPSILON, Student
+from hyperswath_train.recipes import Recipe
 
-OUTPUT_BIAS = -4.0  # a noisy-OR over 25 pixels saturates if they start near one half
 # Each of `Student`'s arrays, by its name in the module.
 PARAMETERS = {
     "first.weight": "weight1",
@@ -23,14 +23,15 @@ PARAMETERS = {
 
 
 class StudentNet(nn.Module):
-    def __init__(self, bands: int, classes: int, units: tuple[int, int], dropout: float) -> None:
+    def __init__(self, bands: int, classes: int, recipe: Recipe) -> None:
         super().__init__()
+        units = recipe.student_units
         self.first = nn.Linear(bands, units[0])
         self.norm = nn.LayerNorm(units[0], NORM_EPSILON)
-        self.dropout = nn.Dropout(dropout)
+        self.dropout = nn.Dropout(recipe.dropout)
         self.second = nn.Linear(*units)
         self.head = nn.Linear(units[1], classes)
-        nn.init.constant_(self.head.bias, OUTPUT_BIAS)
+        nn.init.constant_(self.head.bias, recipe.output_bias)
 
     def forward(self, x: Tensor) -> Tensor:
         hidden = self.dropout(gelu(self.norm(self.first(x))))
@@ -51,7 +52,7 @@ def fold(net: StudentNet, bands: int, used: Array, mean: Array, transform: Array
 def unfold(student: Student) -> StudentNet:
     """A module that takes `spectra[used] - mean`."""
     units = len(student.bias1), len(student.bias2)
-    net = StudentNet(len(student.used), student.classes, units, 0.0)
+    net = StudentNet(len(student.used), student.classes, Recipe(student_units=units))
     net.load_state_dict({k: torch.tensor(getattr(student, v)) for k, v in PARAMETERS.items()})
     return net.eval().requires_grad_(False)
 

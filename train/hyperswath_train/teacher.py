@@ -8,7 +8,14 @@ from torch.nn.functional import gelu
 
 from hyperswath_train import hypergraphs
 from hyperswath_train.recipes import Recipe
-from hyperswath_train.student import OUTPUT_BIAS
+
+# A pixel's score is drawn up to this share of the way to its best neighbour's: in full where the
+# marked targets spill this much into the pixels beside them, and not at all where they do not.
+MOST_LENT, FULL_SPILL = 0.8, 0.25
+RIM_WEIGHT = 0.1  # a target stands out from the rest of its bag
+MOST_CORRECTION = 2.0  # log-odds; unbounded, the network memorises the few positive bags
+
+EVERY_PIXEL = slice(None)
 
 Operators = tuple[Tensor, Tensor]  # A of Eq. 14, spatial then spectral
 
@@ -40,6 +47,7 @@ class Branch(nn.Module):
 
 class Teacher(nn.Module):
     kernel: Tensor
+    spill: Tensor
 
     def __init__(self, bands: int, classes: int, recipe: Recipe) -> None:
         super().__init__()
@@ -59,7 +67,8 @@ class Teacher(nn.Module):
         self.spatial, self.spectral = Branch(recipe), Branch(recipe)
         self.gate = nn.Sequential(nn.Linear(2 * width, width), nn.GELU(), nn.Linear(width, 1))
         self.head = nn.Linear(width, classes)
-        nn.init.constant_(self.head.bias, OUTPUT_BIAS)
+        nn.init.constant_(self.head.bias, recipe.output_bias)
+        self.register_buffer("spill", torch.zeros(classes))
         kernel = hypergraphs.spatial_kernel(recipe.spatial_neighbours, recipe.sigma_r)
         self.register_buffer("kernel", kernel)
 
@@ -72,23 +81,36 @@ class Teacher(nn.Module):
     def rebuild(self) -> None:
         self.frozen.load_state_dict(self.average.state_dict())
 
-    def embed(self, x: Tensor) -> Tensor:
-        """Eq. 11."""
-        embedded: Tensor = self.frozen.eval()(x)
-        return embedded
-
-    def operators(self, x: Tensor, embedded: Tensor, valid: Tensor) -> Operators:
+    def operators(self, x: Tensor, valid: Tensor) -> Operators:
         recipe = self.recipe
-        spatial = hypergraphs.spatial_incidence(x, valid, self.kernel, recipe.sigma_x)
+        apart = [hypergraphs.squared_distances(nodes) for nodes in (x, self.frozen.eval()(x))]
+        if recipe.relative_sigmas:
+            apart = [hypergraphs.relative(distances, valid) for distances in apart]
+        spatial = hypergraphs.spatial_incidence(apart[0], valid, self.kernel, recipe.sigma_x)
         spectral = hypergraphs.spectral_incidence(
-            embedded, valid, recipe.spectral_neighbours, recipe.sigma_h
+            apart[1], valid, recipe.spectral_neighbours, recipe.sigma_h
         )
         return hypergraphs.propagation(spatial), hypergraphs.propagation(spectral)
 
-    def forward(self, encoded: Tensor, operators: Operators) -> Tensor:
-        """The posterior's log-odds, (bags, pixels, classes), from the encoder's output."""
-        spatial = self.spatial(encoded, operators[0])
-        spectral = self.spectral(encoded, operators[1])
-        gate = self.gate(torch.cat([spatial, spectral], -1)).sigmoid()
-        scores: Tensor = self.head(gate * spatial + (1 - gate) * spectral)
-        return scores
+    def evidence(self, scores: Tensor, valid: Tensor, pixels: slice = EVERY_PIXEL) -> Tensor:
+        """Those pixels' scores, drawn to the best in their spatial hyperedge and set off from the rest."""
+        own, members = scores[:, pixels], (self.kernel[pixels] > 0).to(scores.dtype)
+        best = (scores[:, None] + 1e4 * (members[..., None] * valid[:, None] - 1)).amax(2)
+        rest = (1 - members) @ (scores * valid) / ((1 - members) @ valid).clamp(min=1)
+        lent = MOST_LENT * (self.spill / FULL_SPILL).clamp(max=1)
+        return own + lent * (best - own).clamp(min=0) - RIM_WEIGHT * rest
+
+    def forward(self, x: Tensor, scores: Tensor, valid: Tensor, operators: Operators) -> Tensor:
+        """The posterior's log-odds, (bags, pixels, classes). `scores` are the student's."""
+        encoded = self.encoder(x)
+        spatial, spectral = (
+            self.spatial(encoded, operators[0]),
+            self.spectral(encoded, operators[1]),
+        )
+        gate = self.gate(torch.cat([spatial, spectral], -1)).sigmoid() if self.recipe.gated else 0.5
+        taught: Tensor = self.head(gate * spatial + (1 - gate) * spectral)
+        if self.recipe.builds_on_student:
+            return (
+                self.evidence(scores, valid) + MOST_CORRECTION * (taught / MOST_CORRECTION).tanh()
+            )
+        return taught

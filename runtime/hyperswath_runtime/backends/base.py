@@ -15,7 +15,7 @@ BATCH_PIXELS = 10_000
 class Backend(ABC):
     """Calibration, the validity test and the student. Callers have checked the shapes."""
 
-    context_tile_bags = 12  # along each side of a tile; larger ones fall out of a CPU's cache
+    context_tile_side = 60  # pixels; larger tiles fall out of a CPU's cache
 
     def __init__(self, student: Student, calibration: Calibration, threads: int) -> None:
         self.student = student

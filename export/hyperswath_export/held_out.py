@@ -1,0 +1,42 @@
+"""Both modes' thresholds, from the background that training did not see."""
+
+import numpy as np
+import torch
+
+from hyperswath_core.arrays import Array
+from hyperswath_core.model import Mode
+from hyperswath_core.thresholds import Thresholds
+from hyperswath_core.tiling import spans
+from hyperswath_runtime.backends.base import Backend
+from hyperswath_runtime.context import ContextMode
+from hyperswath_train.bags import Bags
+from hyperswath_train.hypergraphs import BAG_PIXELS, BAG_SIDE
+from hyperswath_train.separation import Separation
+
+BAGS_AT_ONCE = 10
+MOST_SET_ASIDE = 0.25  # of the bags; if more look like the target, that is the background
+
+
+def fit_thresholds(
+    bags: Bags, separation: Separation, pixel: Backend, context: ContextMode
+) -> dict[Mode, Thresholds]:
+    """Bags that plainly hold an unmarked target are set aside, or it would set the threshold."""
+    clear = ~separation.is_target(torch.from_numpy(bags.held_out)).any(1).numpy()
+    clear |= clear.mean() < 1 - MOST_SET_ASIDE
+    spectra, corners = bags.held_out[clear], bags.held_out_corners[clear]
+    valid = np.isfinite(spectra[..., 0])
+    in_context = [_in_context(bags, corners[s], context) for s in spans(len(corners), BAGS_AT_ONCE)]
+    return {
+        "pixel": Thresholds.fit(pixel.score([spectra])[valid]),
+        "context": Thresholds.fit(np.concatenate(in_context)[valid]),
+    }
+
+
+def _in_context(bags: Bags, corners: Array, context: ContextMode) -> Array:
+    """(bags, 25, classes): each with its halo, one under the other in a single tile."""
+    halo = context.teacher.halo
+    side = BAG_SIDE + 2 * halo
+    windows = bags.sources.cut(corners - [0, halo, halo], side)
+    scores = context.score_tile(np.concatenate(windows))
+    rows = side * np.arange(len(corners))[:, None] + np.arange(BAG_SIDE)
+    return np.asarray(scores[rows].reshape(len(corners), BAG_PIXELS, -1))

@@ -1,0 +1,70 @@
+"""What training took for the target at each point."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from hyperswath_core.arrays import Array
+from hyperswath_core.model import Pick
+from hyperswath_core.points import Point
+from hyperswath_core.thresholds import Thresholds
+from hyperswath_runtime.backends.base import Backend
+from hyperswath_train.bags import BAG_OFFSETS, Bags
+from hyperswath_train.first_guess import Guess
+from hyperswath_train.recipes import Recipe
+
+LEAST_TRUST = 0.5
+DOUBTFUL_RATE = 1e-2  # a pick that scores under this rate's threshold was not learned
+MOST_EXAMPLES = 32  # bags of each class
+
+
+def pick_targets(
+    bags: Bags,
+    points: Sequence[Point],
+    guess: Guess,
+    pixel: Backend,
+    thresholds: Thresholds,
+    recipe: Recipe,
+) -> tuple[list[Pick], Array]:
+    """Each point's pick, and each class's mean spectrum over the picks that are not in doubt."""
+    kinds = bags.labels.argmax(1)
+    scores = pixel.score([bags.positives])[np.arange(len(kinds)), :, kinds]
+    merit = guess.pick.numpy() if recipe.implants else np.nan_to_num(scores, nan=-np.inf)
+    best = _best_of_each_group(bags, merit.max(1))
+    at, floors, picks = merit[best].argmax(1), thresholds.at(DOUBTFUL_RATE), []
+    for bag, index in zip(best, at, strict=True):
+        point, (scene, *corner) = points[bags.groups[bag]], bags.positive_corners[bag].tolist()
+        doubt = ""
+        if guess.trust[bag] < LEAST_TRUST:
+            doubt = "nothing near it is like the other points' targets"
+        elif scores[bag, index] < floors[kinds[bag]]:
+            doubt = "nothing near it stands out from the background"
+        picks.append(
+            Pick(
+                label=point.label,
+                scene=scene,
+                point=[point.line, point.sample],
+                pixel=(corner + BAG_OFFSETS[index]).tolist(),
+                score=round(float(scores[bag, index]), 2),
+                doubt=doubt,
+            )
+        )
+    weights = bags.labels[best] * np.array([[1e-6 if pick["doubt"] else 1] for pick in picks])
+    return picks, np.asarray((weights / weights.sum(0)).T @ bags.positives[best, at], np.float32)
+
+
+def examples(bags: Bags, guess: Guess) -> Array:
+    """(classes, bags, 25, used bands), padded with NaN: what `evaluate` trains its baselines on."""
+    best = _best_of_each_group(bags, guess.pick.sum(1).numpy())
+    chosen = [best[own[best]][:MOST_EXAMPLES] for own in bags.labels.T]
+    kept = np.full(
+        (len(chosen), max(map(len, chosen)), *bags.positives.shape[1:]), np.nan, np.float32
+    )
+    for row, own in zip(kept, chosen, strict=True):
+        row[: len(own)] = bags.positives[own]
+    return kept
+
+
+def _best_of_each_group(bags: Bags, merit: Array) -> Array:
+    order = np.lexsort((-merit, bags.groups))
+    return np.asarray(order[np.unique(bags.groups[order], return_index=True)[1]])

@@ -1,0 +1,47 @@
+"""Every pixel that training reads, once each, with the positive bags as indices into them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from hyperswath_core.background import Background
+from hyperswath_train.bags import Bags
+from hyperswath_train.hypergraphs import BAG_SIDE
+
+RIM = 2  # pixels round a bag that count as its surroundings
+SIDE = BAG_SIDE + 2 * RIM
+
+
+@dataclass(frozen=True, eq=False)
+class Pixels:
+    spectra: Tensor  # (pixels, bands); zero where invalid
+    valid: Tensor  # (pixels,)
+    outside: Tensor  # (pixels,): valid, and in no positive bag
+    bags: Tensor  # (positive bags, 25)
+    around: Tensor  # (positive bags, 81): each bag with its rim
+    negatives: Tensor  # (negative bags, 25)
+
+    @classmethod
+    def of(cls, bags: Bags) -> "Pixels":
+        offsets = np.indices((1, SIDE, SIDE)).reshape(3, -1).T - [0, RIM, RIM]
+        places = (bags.positive_corners[:, None] + offsets).reshape(-1, 3)
+        places, around = np.unique(places, axis=0, return_inverse=True)
+        near = bags.sources.cut(places, 1)[:, 0, 0]
+        spectra = torch.from_numpy(np.concatenate([near, *bags.negatives]))
+        valid, windows = spectra[:, 0].isfinite(), torch.from_numpy(around).reshape(-1, SIDE, SIDE)
+        inner = windows[:, RIM:-RIM, RIM:-RIM].flatten(1)
+        negatives = torch.arange(len(near), len(spectra)).reshape(len(bags.negatives), -1)
+        outside = valid.index_fill(0, inner.flatten(), False)
+        return cls(spectra.nan_to_num_(), valid, outside, inner, windows.flatten(1), negatives)
+
+    def background(self, chosen: Tensor) -> Background:
+        return Background.fit(self.spectra[chosen].numpy())
+
+    def whitened(self, at: Tensor | slice, background: Background, ridge: float) -> Tensor:
+        """Those pixels, with invalid ones at the background's mean."""
+        mean, whitener = (
+            torch.tensor(x).float() for x in (background.mean, background.whitener(ridge))
+        )
+        return ((self.spectra[at] - mean) * self.valid[at][..., None]) @ whitener
