@@ -30,7 +30,7 @@ onnx-cuda:
 	test -n "$(VIRTUAL_ENV)" || test -d .venv || $(PYTHON) -m venv .venv
 	$(PIP) install --quiet --editable .
 	$(PIP) uninstall --quiet --yes onnxruntime onnxruntime-gpu
-	$(PIP) install 'onnxruntime-gpu[cuda,cudnn]>=1.21'
+	$(PIP) install 'onnxruntime-gpu[cuda,cudnn]>=1.24'
 
 $(INSTALLED): pyproject.toml constraints.txt
 	test -d .venv || $(PYTHON) -m venv .venv

@@ -65,7 +65,7 @@ def engine_class(name, monkeypatch, cache):
     if name == "onnx-cuda on the host":
         monkeypatch.setattr(onnx_cuda, "DEVICE", "cpu")
         monkeypatch.setattr(
-            onnx_cuda, "open_cuda_session", lambda graph, *_: open_session(graph, 1)
+            onnx_cuda, "open_cuda_session", lambda graph, *_, **__: open_session(graph, 1)
         )
         return partial(onnx_cuda.OnnxCudaBackend, gpu=Host())
     if not GPU:

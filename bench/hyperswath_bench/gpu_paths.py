@@ -70,8 +70,7 @@ def our_pixels(name: str, model: Model, calibration: Calibration, raw: Array) ->
 
 def our_context(name: str, model: Model, tile: Array) -> Path:
     def on_gpu() -> Work:
-        sizes = {"lines": tile.shape[0], "samples": tile.shape[1]}
-        run = session_runner(open_cuda_session(model.teacher.graph, sizes, int(_stream())))
+        run = session_runner(open_cuda_session(model.teacher.graph, int(_stream()), shapes=True))
         values, scores = first_gpu().upload(tile), torch.empty(*tile.shape[:2], 1, device="cuda")
         return lambda: run(
             {"tile": Buffer(int(values), tile.shape)},

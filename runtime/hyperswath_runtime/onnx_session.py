@@ -1,7 +1,6 @@
 """Opening an ONNX Runtime session."""
 
 import os
-from collections.abc import Mapping
 from importlib import import_module
 from types import ModuleType
 from typing import Any
@@ -9,25 +8,29 @@ from typing import Any
 from hyperswath_core.errors import BackendError
 
 CUDA = "CUDAExecutionProvider"
+# ONNX Runtime keeps arithmetic on shapes on the CPU by design, so its own switch against any fall
+# to the CPU would refuse the teacher. We allow the operators that such arithmetic is made of.
+SHAPE_OPERATORS = {"Add", "Cast", "Concat", "Div", "Equal", "Expand", "Floor", "Gather", "Identity"}
+SHAPE_OPERATORS |= {"Mod", "Mul", "Reshape", "Slice", "Squeeze", "Sub", "Unsqueeze", "Where"}
 
 
 def open_session(graph: bytes, threads: int) -> Any:
-    options = session_options({})
+    options = _options()
     options.intra_op_num_threads = threads
     return _runtime().InferenceSession(graph, options, providers=["CPUExecutionProvider"])
 
 
-def open_cuda_session(graph: bytes, sizes: Mapping[str, int], stream: int | None = None) -> Any:
-    """Every operator runs on the GPU in true FP32, or this raises."""
-    runtime, options = _runtime(), session_options(sizes)
+def open_cuda_session(graph: bytes, stream: int | None = None, shapes: bool = False) -> Any:
+    """Every operator runs on the GPU in true FP32, or this raises. `shapes` excepts those above."""
+    runtime, options = _runtime(), _options()
     if CUDA not in runtime.get_available_providers():
         raise BackendError(
             "ONNX Runtime has no CUDA provider: the onnxruntime package has overwritten "
             "onnxruntime-gpu. In Hyperswath's folder, run: make onnx-cuda"
         )
-    if hasattr(runtime, "preload_dlls"):  # from 1.21; it finds the CUDA libraries that pip brought
-        runtime.preload_dlls()
-    options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
+    runtime.preload_dlls()  # the CUDA libraries that pip brought
+    switch = "record_ep_graph_assignment_info" if shapes else "disable_cpu_ep_fallback"
+    options.add_session_config_entry(f"session.{switch}", "1")
     settings = {"use_tf32": "0"} | ({"user_compute_stream": str(stream)} if stream else {})
     try:
         session = runtime.InferenceSession(graph, options, [(CUDA, settings)], enable_fallback=0)
@@ -35,16 +38,20 @@ def open_cuda_session(graph: bytes, sizes: Mapping[str, int], stream: int | None
         raise BackendError(f"ONNX Runtime cannot run this on the GPU: {error}") from error
     if session.get_providers()[0] != CUDA:
         raise BackendError("ONNX Runtime's CUDA provider did not load; are its libraries there?")
+    if shapes and (fallen := sorted(_off_the_gpu(session) - SHAPE_OPERATORS)):
+        raise BackendError(f"ONNX Runtime would run {', '.join(fallen)} on the CPU.")
     session.disable_fallback()
     return session
 
 
-def session_options(sizes: Mapping[str, int]) -> Any:
-    """`sizes` fixes those axes of the graph's inputs."""
+def _off_the_gpu(session: Any) -> set[str]:
+    parts = session.get_provider_graph_assignment_info()
+    return {node.op_type for part in parts if part.ep_name != CUDA for node in part.get_nodes()}
+
+
+def _options() -> Any:
     options = _runtime().SessionOptions()
     options.log_severity_level = 3
-    for axis, size in sizes.items():
-        options.add_free_dimension_override_by_name(axis, size)
     return options
 
 

@@ -2,7 +2,6 @@
 
 from types import SimpleNamespace
 
-import onnx
 import pytest
 
 from gpu_helpers import engine_class, on_gpu
@@ -13,7 +12,7 @@ from hyperswath_runtime import onnx_session
 from hyperswath_runtime.backends.gpu.needs import installed
 from hyperswath_runtime.backends.onnx_runtime import OnnxBackend
 from hyperswath_runtime.context import ContextMode
-from hyperswath_runtime.onnx_session import CUDA, open_cuda_session, session_options
+from hyperswath_runtime.onnx_session import CUDA, open_cuda_session
 
 CPU = "CPUExecutionProvider"
 
@@ -27,22 +26,27 @@ def test_context_mode_is_as_on_the_cpu(name, trained, reflectance, monkeypatch, 
     assert probability_error(*scores) < 10 * trained.vectors["context"].tolerance
 
 
-def test_a_fixed_tile_leaves_the_teacher_no_arithmetic_on_shapes(trained, tmp_path):
-    """ONNX Runtime would give that to the CPU, and then refuse the session."""
-    runtime, side = onnx_session._runtime(), 2 * (trained.teacher.stride + trained.teacher.halo)
-    options = session_options({"lines": side, "samples": side + trained.teacher.stride})
-    options.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_ENABLE_BASIC
-    options.optimized_model_filepath = str(tmp_path / "folded.onnx")
-    runtime.InferenceSession(trained.teacher.graph, options, [CPU])
-    left = {node.op_type for node in onnx.load(tmp_path / "folded.onnx").graph.node}
-    assert "MatMul" in left
-    assert not left & {"Shape", "Size", "Range", "ConstantOfShape", "If"}
+def test_a_teacher_whose_products_fell_to_the_cpu_is_refused(trained, monkeypatch):
+    runtime = onnx_session._runtime()
+
+    class OnTheCpu(runtime.InferenceSession):
+        def __init__(self, graph, options, providers, **settings):
+            super().__init__(graph, options, [CPU], **settings)
+
+        def get_providers(self):
+            return [CUDA, CPU]
+
+    monkeypatch.setattr(runtime, "get_available_providers", lambda: [CUDA, CPU])
+    monkeypatch.setattr(runtime, "preload_dlls", lambda: None)
+    monkeypatch.setattr(runtime, "InferenceSession", OnTheCpu)
+    with pytest.raises(BackendError, match=r"would run .*MatMul.* on the CPU"):
+        open_cuda_session(trained.teacher.graph, shapes=True)
 
 
 @pytest.mark.skipif(installed("onnx-cuda"), reason="this is about the CPU package")
 def test_the_cpu_package_is_named_as_the_cause():
     with pytest.raises(BackendError, match="make onnx-cuda"):
-        open_cuda_session(b"", {})
+        open_cuda_session(b"")
 
 
 @pytest.mark.parametrize("first", [CUDA, CPU])
@@ -59,7 +63,7 @@ def test_tf32_and_every_fall_to_the_cpu_are_off(first, monkeypatch):
     monkeypatch.setattr(runtime, "InferenceSession", session)
     if first == CPU:
         with pytest.raises(BackendError, match="did not load"):
-            open_cuda_session(b"", {})
+            open_cuda_session(b"")
     else:
-        open_cuda_session(b"", {})
+        open_cuda_session(b"")
     assert seen == {"providers": [(CUDA, {"use_tf32": "0"})], "strict": "1", "retry": 0}

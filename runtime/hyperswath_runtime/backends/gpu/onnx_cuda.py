@@ -1,26 +1,23 @@
 """Both modes on ONNX Runtime's CUDA provider."""
 
 from collections.abc import Mapping
-from functools import lru_cache
 from typing import Any
 
-from hyperswath_core.arrays import Array
 from hyperswath_runtime.backends.gpu.driver import Handle
 from hyperswath_runtime.backends.gpu.graph_backend import GraphBackend, Runner, Tensor
 from hyperswath_runtime.onnx_session import open_cuda_session
 
 DEVICE = "cuda"
-KEPT_TILE_SHAPES = 16
 
 
 class OnnxCudaBackend(GraphBackend):
     context_tile_side = 200
 
     def runner(self, graph: bytes, largest: tuple[int, ...], stream: Handle) -> Runner:
-        return session_runner(open_cuda_session(graph, {}, int(stream)))
+        return session_runner(open_cuda_session(graph, int(stream)))
 
     def context_session(self, graph: bytes) -> Any:
-        return TileSessions(graph)
+        return open_cuda_session(graph, shapes=True)
 
 
 def session_runner(session: Any) -> Runner:
@@ -37,18 +34,3 @@ def session_runner(session: Any) -> Runner:
         session.run_with_iobinding(binding, options)
 
     return run
-
-
-class TileSessions:
-    """The teacher's session, as one for each shape of tile.
-
-    ONNX Runtime would put arithmetic on shapes on the CPU, which we forbid. With the shape fixed
-    it folds into constants.
-    """
-
-    def __init__(self, graph: bytes) -> None:
-        self._session = lru_cache(KEPT_TILE_SHAPES)(lambda **sizes: open_cuda_session(graph, sizes))
-
-    def run(self, outputs: None, inputs: Mapping[str, Array]) -> Any:
-        lines, samples, _ = inputs["tile"].shape
-        return self._session(lines=lines, samples=samples).run(outputs, inputs)
