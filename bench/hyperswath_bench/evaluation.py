@@ -43,6 +43,7 @@ def evaluate(
     """The baselines take their background from this scene, as they would on a new flight."""
     lines, samples, _ = scene.cube.shape
     thresholds = {mode: model.thresholds[mode].at(rate) for mode in MODES}
+    model.thresholds["pixel"].tell_if_extrapolated(rate)
     outcomes = {
         k: Outcome(
             model.classes[k],

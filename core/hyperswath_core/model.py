@@ -90,7 +90,7 @@ class Model:
     spread: Array  # (used bands,): the background's standard deviation round `student.mean`
     training: dict[str, Any]  # recipe, seed and counts, for people to read
     picks: list[Pick] = field(default_factory=list)
-    # (classes, bags, 25, used bands), padded with NaN: some positive bags, for `evaluate`'s baselines
+    # (classes, bags, 25, used bands), padded with NaN: positive bags for `evaluate`'s baselines
     examples: Array = field(default_factory=lambda: np.empty((0, 0, 0, 0), np.float32))
     id: str = ""  # set by loading: the start of the file's checksum
 

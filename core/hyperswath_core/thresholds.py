@@ -1,5 +1,6 @@
 """The map from a false-alarm rate to a score threshold."""
 
+import logging
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,9 +8,14 @@ import numpy as np
 from hyperswath_core.arrays import Array
 from hyperswath_core.errors import InputError
 
+log = logging.getLogger(__name__)
+
 RATES = np.logspace(-9, -1, 33)
 # The fewest background pixels over a threshold from which its rate counts as measured.
-LEAST_ALARMS = 5
+LEAST_ALARMS = 20
+# A small scene has not shown the rarer kinds of background, so its tail looks too short. It is
+# taken to fall no faster than this, in log-odds for each factor of e, up to this many pixels.
+SMALL_SCENE_SPREAD, SMALL_SCENE_PIXELS = 1.5, 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +30,9 @@ class Thresholds:
         anchor = min(max(LEAST_ALARMS / len(background), RATES[0]), RATES[-1])
         start = np.quantile(background, 1 - min(10 * anchor, 0.5), axis=0)
         spread = np.nanmean(np.where(background >= start, background - start, np.nan), axis=0)
+        spread = spread.clip(
+            SMALL_SCENE_SPREAD * min(1, SMALL_SCENE_PIXELS / len(background)) ** 0.5
+        )
         read = np.quantile(background, 1 - np.maximum(RATES, anchor), axis=0)
         beyond = np.log(anchor / RATES).clip(0)[:, None] * spread
         return cls(RATES, read + beyond, len(background))
@@ -38,5 +47,10 @@ class Thresholds:
         at = [np.interp(np.log(rate), np.log(self.rates), column) for column in self.scores.T]
         return np.array(at, np.float32)
 
-    def extrapolates(self, rate: float) -> bool:
-        return rate * self.pixels < LEAST_ALARMS
+    def tell_if_extrapolated(self, rate: float) -> None:
+        if rate * self.pixels < LEAST_ALARMS:
+            log.warning(
+                "The threshold for a false-alarm rate of %g is extrapolated: the %s background "
+                "pixels kept out of training measure rates down to %.1g.",
+                *(rate, f"{self.pixels:,}", LEAST_ALARMS / self.pixels),
+            )

@@ -12,7 +12,7 @@ from hyperswath_core.files import atomic_path
 from hyperswath_core.model import Model, Pick
 from hyperswath_core.scene import Scene
 from hyperswath_core.tiling import windows
-from hyperswath_runtime.quicklook import colour_bands
+from hyperswath_runtime.quicklook import colour_bands, stretch
 
 COLUMNS, MOST_CHIPS, REACH = 8, 24, 6
 
@@ -61,8 +61,8 @@ def _chip(pick: Pick, scene: Scene, bands: Array, panel: Axes) -> None:
     chip = windows(
         scene.cube, np.array([pick["pixel"]]) - REACH, (side, side), scene.calibration, bands
     )[0]
-    known = np.nan_to_num(chip, nan=np.nanmin(chip) if np.isfinite(chip).any() else 0)
-    panel.imshow(((known - known.min()) / (np.ptp(known) or 1)).clip(0, 1) ** 0.8)
+    valid, planes = np.isfinite(chip[..., 0]), np.moveaxis(np.nan_to_num(chip), -1, 0)
+    panel.imshow(np.dstack([stretch(plane, valid, 0, 100) for plane in planes]))
     panel.plot(
         pick["point"][1] - sample + REACH,
         pick["point"][0] - line + REACH,

@@ -31,6 +31,7 @@ def detect(
 
     loaded = load_model(model)
     thresholds = loaded.thresholds[mode].at(false_alarm_rate)
+    loaded.thresholds[mode].tell_if_extrapolated(false_alarm_rate)
     scene_options.check_locations(locations, scenes)
     stored = {"saturation": saturation, "scale": scale, "wavelengths": wavelengths}
     for path, folder in zip(scenes, scene_options.result_folders(scenes, output), strict=True):

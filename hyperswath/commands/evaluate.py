@@ -56,12 +56,10 @@ def evaluate(
         from hyperswath_train.recipes import recipe_named
 
         (training, points), (scene, targets) = split_scene(scene, targets, guard, seed)
-        sizes = ("{} x {}".format(*part.cube.shape) for part in (training, scene))
-        print(
-            "Training on {} pixels with {} targets; testing on {}.".format(
-                next(sizes), len(points), next(sizes)
+        for name, part, own in (("Training", training, points), ("Test", scene, targets)):
+            print(
+                "{} part: {} x {} pixels, {} targets.".format(name, *part.cube.shape[:2], len(own))
             )
-        )
         with progress_bar("Training") as progress:
             model = build_model([training], points, recipe_named(recipe), seed, progress=progress)
     else:

@@ -66,7 +66,7 @@ class Quicklook:
         gain, offset = self.scene.calibration.affine(bands, across)
         valid = np.isfinite(self.margins) & self.scene.calibration.usable(raw).all(-1)
         values = np.nan_to_num(np.where(valid[..., None], raw, 0) * gain + offset)
-        levels = [_stretch(band, valid, 1, 99) for band in np.moveaxis(values, -1, 0)]
+        levels = [stretch(band, valid, 1, 99) for band in np.moveaxis(values, -1, 0)]
         return Image.merge("RGB", [Image.fromarray((255 * x**0.8).astype("u1")) for x in levels])
 
     def _heat(self) -> Image.Image:
@@ -86,7 +86,7 @@ def colour_bands(bands: Bands, used: Array) -> Array:
     return np.asarray(used[np.array([3, 2, 1]) * len(used) // 5])
 
 
-def _stretch(values: Array, valid: Array, low: float, high: float) -> Array:
+def stretch(values: Array, valid: Array, low: float, high: float) -> Array:
     if not valid.any():
         return np.zeros(values.shape)
     known = values[valid]

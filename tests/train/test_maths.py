@@ -48,10 +48,10 @@ def test_eq_14_by_a_plain_loop(seed):
 
 @given(seeds)
 def test_eqs_10_and_13_by_a_plain_loop(seed):
-    x, valid = uniform(seed, 25, 4), torch.ones(1, 25)
-    kernel = hypergraphs.spatial_kernel(8, 3.0)
-    spatial = hypergraphs.spatial_incidence(x[None], valid, kernel, 0.5)[0]
-    spectral = hypergraphs.spectral_incidence(x[None], valid, 10, 1.0)[0]
+    x, valid = uniform(seed, 25, 4), torch.ones(1, 25, 1)
+    kernel, distances = hypergraphs.spatial_kernel(8, 3.0), hypergraphs.squared_distances(x[None])
+    spatial = hypergraphs.spatial_incidence(distances, valid, kernel, 0.5)[0]
+    spectral = hypergraphs.spectral_incidence(distances, valid, 10, 1.0)[0]
     for centre in range(25):
         ground = [math.dist(divmod(centre, 5), divmod(j, 5)) for j in range(25)]
         apart = [math.dist(x[centre], x[j]) for j in range(25)]
@@ -64,9 +64,9 @@ def test_eqs_10_and_13_by_a_plain_loop(seed):
 
 
 def test_duplicates_share_a_hyperedge_and_invalid_pixels_join_none():
-    x, valid = uniform(0, 1, 25, 4), torch.ones(1, 25)
+    x, valid = uniform(0, 1, 25, 4), torch.ones(1, 25, 1)
     x[0, :15], valid[0, 3] = x[0, 0], 0
-    incidence = hypergraphs.spectral_incidence(x, valid, 10, 1.0)
+    incidence = hypergraphs.spectral_incidence(hypergraphs.squared_distances(x), valid, 10, 1.0)
     assert incidence[0, 0].round().tolist() == [1, 1, 1, 0] + [1] * 11 + [0] * 10
     laplacian = hypergraphs.laplacian(hypergraphs.propagation(incidence))[0]
     assert not laplacian[3].any()

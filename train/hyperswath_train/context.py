@@ -39,7 +39,7 @@ class ContextNet(nn.Module):
         return tiled.transpose(1, 2).reshape(lines, samples, -1)
 
     def standardise(self, tile: Tensor) -> tuple[Tensor, Tensor]:
-        """The networks' input, zero where a pixel is invalid, and a band that is 1 where it is not."""
+        """The networks' input, zero where a pixel is invalid, and a mask that is 1 elsewhere."""
         invalid = tile[..., :1].isnan()
         return torch.where(invalid, 0.0, tile - self.mean) @ self.transform, (~invalid).to(
             tile.dtype

@@ -75,7 +75,7 @@ def _match(z: Tensor, groups: Tensor) -> Tensor:
 
 
 def _settle(z: Tensor, merit: Tensor, groups: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """Mean-field rounds, in which each point leans to the direction that the others' picks share."""
+    """Mean-field rounds, in which each point leans to what the others' picks share."""
     points, pick, units = int(groups.max()) + 1, _softmax(merit, groups), normalize(z, dim=2)
     for _ in range(ROUNDS):
         directions = _total((pick[..., None] * units).sum(1), groups)

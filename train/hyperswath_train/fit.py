@@ -80,7 +80,7 @@ def fit(
 
 @contextmanager
 def _reproducible(seed: int, device: str) -> Iterator[None]:
-    """One thread, so that the model does not depend on the cores; the products are too small for two."""
+    """On one thread, so that the model does not depend on the number of cores."""
     if device not in ("cpu", "cuda") or (device == "cuda" and not torch.cuda.is_available()):
         raise InputError(f"Cannot train on {device!r}: choose cpu, or cuda where torch sees a GPU.")
     threads = torch.get_num_threads()

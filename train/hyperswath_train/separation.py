@@ -29,7 +29,7 @@ class Separation:
 
     def is_target(self, spectra: Tensor) -> Tensor:
         """Whether each of (..., bands) is beyond doubt like a target of some class."""
-        limit = (CLEAR_SIGMAS * self.noise).clamp(min=NEAR_LIMIT)
+        limit = (CLEAR_SIGMAS * self.noise).clamp(min=FAR_LIMIT)
         return ((spectra - self.mean) @ self.filters > limit).any(-1)
 
 

@@ -93,7 +93,7 @@ class Teacher(nn.Module):
         return hypergraphs.propagation(spatial), hypergraphs.propagation(spectral)
 
     def evidence(self, scores: Tensor, valid: Tensor, pixels: slice = EVERY_PIXEL) -> Tensor:
-        """Those pixels' scores, drawn to the best in their spatial hyperedge and set off from the rest."""
+        """Each score, drawn to the best in its spatial hyperedge and set off from the rest."""
         own, members = scores[:, pixels], (self.kernel[pixels] > 0).to(scores.dtype)
         best = (scores[:, None] + 1e4 * (members[..., None] * valid[:, None] - 1)).amax(2)
         rest = (1 - members) @ (scores * valid) / ((1 - members) @ valid).clamp(min=1)

@@ -10,6 +10,7 @@ import numpy as np
 
 from hyperswath_core.arrays import Array
 from hyperswath_core.errors import InputError
+from hyperswath_core.model import Model
 from hyperswath_core.model_file import load_model
 from hyperswath_runtime.detector import Detector
 from hyperswath_runtime.stream import wire
@@ -18,6 +19,16 @@ from hyperswath_runtime.stream.setup import Setup
 from hyperswath_runtime.stream.stream import Stream
 
 Outcome = tuple[Setup, Detector]
+
+
+def load_sent_model(file: Array) -> Model:
+    """From the bytes of a model file."""
+    with TemporaryDirectory() as folder:
+        (path := Path(folder, "model.hsw")).write_bytes(file.data)
+        try:
+            return load_model(path)
+        except InputError as error:
+            raise InputError(str(error).replace(str(path), "The file")) from error
 
 
 @dataclass
@@ -45,12 +56,7 @@ class ModelChange(Change):
         self.prepare(lambda: self._load(file))
 
     def _load(self, file: Array) -> Outcome:
-        with TemporaryDirectory() as folder:
-            (path := Path(folder, "model.hsw")).write_bytes(file.data)
-            try:
-                setup = replace(self.setup, model=load_model(path))
-            except InputError as error:
-                raise InputError(str(error).replace(str(path), "The file")) from error
+        setup = replace(self.setup, model=load_sent_model(file))
         detector = setup.detector(self.stream.start if self.stream else None)
         if self.stream and self.stream.latest is not None:
             detector.check_level(self.stream.latest)

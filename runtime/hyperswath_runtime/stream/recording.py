@@ -11,7 +11,7 @@ import msgspec
 from hyperswath_core.arrays import Array
 from hyperswath_core.envi_writer import envi_list
 from hyperswath_core.files import atomic_path
-from hyperswath_runtime.detection_rows import as_text, write_geojson
+from hyperswath_runtime.detection_files import as_text, write_geojson
 from hyperswath_runtime.stream import wire
 from hyperswath_runtime.stream.backlog import Run
 from hyperswath_runtime.stream.growing_files import GrowingCsv, GrowingEnvi

@@ -46,7 +46,7 @@ class Options:
 
 class Runtime:
     def __init__(self, setup: Setup, options: Options, transport: Transport) -> None:
-        setup.thresholds  # noqa: B018 - refuses a rate that is out of range
+        setup.check_rate()
         self.setup = replace(setup, backend=setup.detector(None).backend)
         self.options = options
         self.inlet = Inlet(transport, options.input)
@@ -240,6 +240,7 @@ class Runtime:
             self.inlet.reply(change.peer, self.status())
 
     def _adopt(self, setup: Setup, detector: Detector | None) -> None:
+        setup.check_rate()
         change = {
             "model": setup.model.id,
             "classes": setup.model.classes,

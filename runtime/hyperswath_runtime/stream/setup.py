@@ -25,6 +25,11 @@ class Setup:
     def thresholds(self) -> Array:
         return self.model.thresholds["pixel"].at(self.false_alarm_rate)
 
+    def check_rate(self) -> None:
+        thresholds = self.model.thresholds["pixel"]
+        thresholds.at(self.false_alarm_rate)
+        thresholds.tell_if_extrapolated(self.false_alarm_rate)
+
     def calibration(self, start: wire.Start) -> Calibration:
         # A dark that is taken in flight waits for its white, and the other way round.
         dark, white = (

@@ -54,5 +54,9 @@ class Subscriber:
             data = wire.as_cube(rest[0].buffer, header["shape"], header["dtype"], header["layout"])
         return Message(topic.bytes.decode(), header, data)
 
+    def refresh(self) -> None:
+        """Have the runtime publish its status, `start` and references again, as after a loss."""
+        self._socket.subscribe("status")
+
     def close(self) -> None:
         self._transport.close(0)

@@ -1,0 +1,121 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+import spectral
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.stats import mannwhitneyu
+
+from helpers import hyperswath
+from hyperswath import HyperswathError
+from hyperswath_bench import aster, baselines
+from hyperswath_bench.metrics import auc, nauc
+from hyperswath_bench.split import split_scene
+from hyperswath_core.background import Background
+from hyperswath_core.points import Point
+from hyperswath_core.scene import Scene
+
+
+def test_the_baselines_equal_spectral_pythons(reflectance, flight):
+    cube = reflectance.astype(float)
+    background, stats = Background.fit(cube), spectral.calc_stats(cube)
+    targets = cube[tuple(flight.targets[:2, :2].T)]
+    z, s = ((x - background.mean) @ background.whitener(0) for x in (cube, targets))
+    pairs = [
+        (baselines.rx(z), spectral.rx(cube, stats)),
+        (baselines.matched_filter(z, s[0]), spectral.matched_filter(cube, targets[0], stats)),
+        (baselines.ace(z, s[0]) ** 2, spectral.ace(cube, targets[0], stats)),
+        # Spectral Python's subspace detector is this one over RX.
+        (
+            baselines.subspace_matched_filter(z, s) / baselines.rx(z),
+            spectral.ace(cube, targets, stats),
+        ),
+    ]
+    for ours, theirs in pairs:
+        np.testing.assert_allclose(ours, theirs, rtol=1e-6, atol=1e-8)
+
+
+def test_the_multiple_instance_signature_is_what_the_bags_share():
+    rng = np.random.default_rng(0)
+    bags, target = rng.normal(size=(30, 25, 16)), np.eye(16)[3]
+    bags[:, 7] += 8 * target
+    bags[0, 1] += 20 * np.eye(16)[5]  # louder, but in one bag only
+    bags[1, 2] = np.nan
+    direction, best = baselines.multiple_instance_signature(bags, np.zeros(16))
+    assert direction @ target > 0.99
+    assert (best == 7).all()
+
+
+@given(*[st.lists(st.integers(0, 9), min_size=1, max_size=30)] * 2)
+def test_auc_is_the_mann_whitney_statistic(targets, background):
+    wanted = (
+        mannwhitneyu(targets, background, method="exact").statistic / len(targets) / len(background)
+    )
+    assert auc(np.array(targets, float), np.array(background, float)) == pytest.approx(wanted)
+
+
+def test_nauc_counts_ties_and_nan_against_the_detector():
+    background = np.arange(10_000.0)
+    assert [
+        nauc(np.array([x]), background) for x in (1e4, 9999, 9994.5, 9000, np.nan)
+    ] == pytest.approx([1, 0.9, 0.5, 0, 0])
+
+
+def test_a_split_shares_no_target_and_keeps_its_guard():
+    cube = np.indices((100, 30)).transpose(1, 2, 0)
+    truth = [Point(line, 12, region=np.ones((4, 4), bool)) for line in (5, 25, 45, 58, 90)]
+    (training, points), (test, rest) = split_scene(Scene(Path("s"), cube), truth, 10, 0)
+    assert test.cube[0, 0, 0] - training.cube[-1, 0, 0] == 11
+    assert all(
+        abs(p.line - t.line - 1) <= 2 and p.region is None
+        for p, t in zip(points, truth, strict=False)
+    )
+    assert len(points) >= 3
+    assert [test.cube[p.line, 0, 0] for p in rest] == [t.line for t in truth[-len(rest) :]]
+    with pytest.raises(HyperswathError, match="both sides"):
+        split_scene(Scene(Path("s"), cube), truth[:1], 10, 0)
+
+
+def test_the_simulation_follows_its_protocol():
+    library = aster.Library(np.eye(4)[0], np.eye(4)[1:])
+    cube, mask = aster.simulate(library, 0.2, np.random.default_rng(0), shuffle=True)
+    per_bag = mask.reshape(50, 5, 20, 5).sum((1, 3))
+    assert ((per_bag > 0).sum(), per_bag.max()) == (300, 4)
+    assert cube[mask, 0].mean() == pytest.approx(0.2, abs=0.015)
+    assert 10 * np.log10((cube**2).mean() / cube[~mask, 0].var()) == pytest.approx(30, abs=0.2)
+
+
+@pytest.mark.parametrize("split", [False, True])
+def test_evaluate_writes_figures_and_plots(model_path, survey, flight, tmp_path, split):
+    truth = survey / "points.csv"
+    if split:
+        mask = np.zeros(flight.counts.shape[:2], "u1")
+        mask[tuple(flight.targets[flight.targets[:, 2] == 1, :2].T)] = 1
+        np.save(truth := tmp_path / "mask.npy", mask)
+    references = ("--dark", survey / "dark.hdr", "--white", survey / "white.hdr")
+    first = "--split" if split else model_path
+    hyperswath(
+        "evaluate", first, survey / "flight.hdr", "--truth", truth, "-o", tmp_path, *references
+    )
+    tables = json.loads((tmp_path / "evaluation.json").read_text())["tables"]
+    assert len(tables) == (2 if split else 4)
+    rows = {row["detector"]: row for row in tables[0]["rows"]}
+    assert list(rows) == [
+        "Pixel Mode",
+        "Context Mode",
+        "MI-ACE",
+        "MI-SMF",
+        "ACE",
+        "MF",
+        "SMF",
+        "RX",
+    ]
+    assert min(rows[name]["AUC"] for name in ("Pixel Mode", "Context Mode", "MI-ACE")) > 0.999
+    assert rows["Pixel Mode"]["found at 10 false"] == (1 if split else 3)
+    assert {path.name for path in tmp_path.glob("*.png")} == {
+        "roc.png",
+        "separability.png",
+        "map.png",
+    }

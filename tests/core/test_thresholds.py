@@ -1,0 +1,24 @@
+import numpy as np
+import pytest
+
+from hyperswath_core.thresholds import Thresholds
+
+
+@pytest.mark.parametrize("rate", [1e-2, 1e-3, 1e-4, 1e-5])
+def test_a_known_tail_gives_the_rate_asked_for(rate):
+    scales = np.array([0.7, 2.0])
+    fitted = Thresholds.fit(np.random.default_rng(0).exponential(scales, (20_000, 2)))
+    np.testing.assert_allclose(np.log(rate) + fitted.at(rate) / scales, 0, atol=np.log(2))
+
+
+def test_a_flat_background_still_gives_rising_thresholds():
+    fitted = Thresholds.fit(np.full((50, 1), -8.0))
+    assert -8 < fitted.at(1e-2) < fitted.at(1e-4)
+
+
+def test_the_user_is_told_only_of_a_rate_that_was_not_measured(caplog):
+    fitted = Thresholds.fit(np.random.default_rng(0).normal(size=(5000, 1)))
+    fitted.tell_if_extrapolated(1e-2)
+    assert not caplog.text
+    fitted.tell_if_extrapolated(1e-4)
+    assert "0.0001 is extrapolated" in caplog.text
