@@ -1,2 +1,56 @@
-def serve() -> None:
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from hyperswath import options, stream_options
+from hyperswath.commands.stim import Radius
+
+NICENESS = 10
+
+
+def serve(
+    model: options.ModelFile,
+    stream: Annotated[
+        str | None, typer.Option(help="The runtime's --output. Default: uploaded tiles only.")
+    ] = None,
+    port: Annotated[int, typer.Option(min=0, max=65_535, help="0 takes a free one.")] = 8000,
+    host: Annotated[str, typer.Option(help="Any but loopback needs a token.")] = "127.0.0.1",
+    token_file: Annotated[
+        Path | None, typer.Option(help="Holds the token. Default: HYPERSWATH_TOKEN, if it is set.")
+    ] = None,
+    buffer_mb: Annotated[
+        int, typer.Option(min=1, help="MiB for the latest lines and their scores.")
+    ] = 512,
+    threads: Annotated[int, typer.Option(min=1, max=256, help="That score a request.")] = 1,
+    sweep: Annotated[bool, typer.Option("--sweep", help="Sweep the buffer with STIM.")] = False,
+    weights: Annotated[str | None, typer.Option(help="STIM's, as for `stim`.")] = None,
+    radius: Radius = None,
+    control: Annotated[
+        str | None, typer.Option(help="The runtime's --input. Default: the one that it names.")
+    ] = None,
+    keys: stream_options.Keys = None,
+) -> None:
     """The side service: Context Mode and STIM over HTTP, and the live page."""
+    import os
+    from contextlib import suppress
+
+    # Before NumPy loads: its threads would keep the old priority, and be as many as the cores.
+    os.nice(NICENESS)
+    os.environ["OPENBLAS_NUM_THREADS"] = os.environ["OMP_NUM_THREADS"] = "1"
+    with suppress(OSError):  # where memory runs out, Linux ends this process and not the runtime
+        Path("/proc/self/oom_score_adj").write_text("1000")
+
+    from hyperswath_core.model_file import load_model
+    from hyperswath_runtime.stim.fusion import choose_fusion
+    from hyperswath_service.server import serve as listen
+    from hyperswath_service.service import Settings
+
+    token = os.environ.get("HYPERSWATH_TOKEN") or None
+    if token_file:
+        token = token_file.read_text("utf-8-sig", errors="replace")
+    settings = Settings(
+        *(stream, control, keys, buffer_mb << 20, threads),
+        *(choose_fusion(weights, radius=radius), sweep, options.DEFAULT_FALSE_ALARM_RATE),
+    )
+    listen(load_model(model), settings, host, port, token and token.strip())

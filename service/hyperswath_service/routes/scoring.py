@@ -1,0 +1,108 @@
+"""Context Mode and STIM, on an uploaded tile or a window of the buffer."""
+
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import numpy as np
+from fastapi import APIRouter, Query, Request, Response
+
+from hyperswath_core.arrays import Array
+from hyperswath_runtime.stim.scene_results import CLASSES
+from hyperswath_service.bodies import JSON, NPY, PNG, Body
+from hyperswath_service.buffer import Buffer
+from hyperswath_service.models import context_margin
+from hyperswath_service.results import Result, as_npy
+from hyperswath_service.routes.common import (
+    BODY_CAUSES,
+    WINDOW_CAUSES,
+    TheService,
+    binary,
+    negotiate,
+    problems,
+    takes,
+)
+from hyperswath_service.schemas import Scored, ScoreQuery, Window
+from hyperswath_service.service import Service
+from hyperswath_service.tile import Margin, Tile
+
+router = APIRouter(tags=["Scoring"])
+Options = Annotated[ScoreQuery, Query()]
+DESCRIBED: dict[str, Any] = {
+    "response_model": Scored,
+    "openapi_extra": takes(Window, NPY),
+    "responses": problems(*BODY_CAUSES, *WINDOW_CAUSES, "model_differs", "not_acceptable")
+    | binary(
+        "By Accept: a summary, the (lines, samples, classes) scores, or a picture.",
+        *(NPY, PNG),
+        model="Context Mode's model.",
+        background="The first and last line that STIM compared a window with.",
+    ),
+}
+
+
+@router.post("/v1/context", **DESCRIBED)
+async def context_mode(request: Request, options: Options, service: TheService) -> Response:
+    """Score a tile in the model's units, or a window with the lines and samples around it."""
+
+    def score(source: Array | Window) -> Result:
+        model = service.model()
+        tile, _ = _tile(service, source, context_margin(model))
+        scores, used = service.models.context(model, tile)
+        rate = options.false_alarm_rate or service.false_alarm_rate
+        return Result(
+            tile, scores, model.classes, model.thresholds["context"].at(rate), used, model.id
+        )
+
+    return await _answer(request, options, service, score)
+
+
+@router.post("/v1/stim", **DESCRIBED)
+async def stim(request: Request, options: Options, service: TheService) -> Response:
+    """Find anomalies: in a tile against itself, or in a window against the latest lines."""
+
+    def score(source: Array | Window) -> Result:
+        tile, buffer = _tile(service, source, service.anomalies.margin)
+        if buffer:
+            scores, background = service.anomalies.of_window(buffer, tile)
+            baseline, lines = background.baseline, background.lines
+        else:
+            (scores, baseline), lines = service.anomalies.of_upload(tile.cube), None
+        threshold = np.array([baseline.threshold(options.false_alarm_rate)])
+        return Result(tile, scores, CLASSES, threshold, baseline.used, background=lines)
+
+    return await _answer(request, options, service, score)
+
+
+def _tile(service: Service, source: Array | Window, margin: Margin) -> tuple[Tile, Buffer | None]:
+    if not isinstance(source, Window):
+        return Tile.of(source), None
+    buffer = service.follower.buffer_of(source.stream)
+    return buffer.window(*source.spans(buffer.start.samples), margin), buffer
+
+
+async def _answer(
+    request: Request,
+    options: ScoreQuery,
+    service: Service,
+    score: Callable[[Array | Window], Result],
+) -> Response:
+    kind, body = negotiate(request, JSON, NPY, PNG), Body(request, NPY, JSON)
+
+    def job(source: Array | Window) -> Response:
+        result = score(source)
+        headers = {"Hyperswath-Model": result.model} if result.model else {}
+        if lines := result.background:
+            headers["Hyperswath-Background"] = f"{lines[0]}-{lines[-1]}"
+        if kind == JSON:
+            summary = result.summary(options.picture).model_dump_json(by_alias=True)
+            return Response(summary, headers=headers, media_type=kind)
+        content = as_npy(result.scores) if kind == NPY else result.png()
+        return Response(content, headers=headers, media_type=kind)
+
+    if body.type == JSON:
+        window = await body.json(Window)
+        return await service.scoring.run(lambda: job(window))
+    header = await body.npy_header()
+    with service.scoring.place(header.nbytes):
+        cube = await body.npy_data(header)
+        return await service.scoring.run_in_place(lambda: job(cube))

@@ -1,0 +1,131 @@
+"""The service's parts, and the threads that work without being asked."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from threading import Event, Thread
+
+import numpy as np
+
+from hyperswath_core.errors import InputError
+from hyperswath_core.model import Model
+from hyperswath_runtime.stim.fusion import Fusion
+from hyperswath_runtime.stream import wire
+from hyperswath_runtime.stream.subscriber import Subscriber
+from hyperswath_service.anomalies import Anomalies
+from hyperswath_service.follower import Follower
+from hyperswath_service.lanes import Lane, give_way
+from hyperswath_service.ledger import Entry, Ledger
+from hyperswath_service.models import Models
+from hyperswath_service.refusal import Refusal
+from hyperswath_service.second_look import look_again
+from hyperswath_service.sweep import Sweep
+
+IDLE_S = 0.02
+
+
+@dataclass(frozen=True)
+class Settings:
+    stream: str | None
+    control: str | None  # the runtime's input, where its status does not lead there
+    keys: Path | None
+    buffer_bytes: int
+    threads: int
+    fusion: Fusion
+    sweep: bool
+    false_alarm_rate: float  # while no runtime has said its own
+
+
+class Service:
+    def __init__(self, model: Model, settings: Settings) -> None:
+        self.settings, self.stopping = settings, Event()
+        self.models = Models(model, settings.threads)
+        self.anomalies = Anomalies(settings.fusion, settings.threads)
+        self.ledger = Ledger()
+        self.sweep = Sweep(self.anomalies, self.ledger, settings.sweep)
+        # Apart, so that the page and the controls work however much scoring waits.
+        self.scoring, self.reading = Lane("scoring", 8, give_way), Lane("reading", 16)
+        self.commands = Lane("control", 2)
+        self.feeds = Lane("feed", 32)
+        stream = settings.stream
+        try:  # filled now, so that the service does not grow in flight
+            memory = np.ones(settings.buffer_bytes if stream else 0, np.uint8)
+        except (MemoryError, ValueError):
+            raise InputError(
+                "There is not enough memory for the buffer; lower --buffer-mb."
+            ) from None
+        subscriber = Subscriber(stream, wire.TOPICS, settings.keys) if stream else None
+        self.follower = Follower(subscriber, memory, self.ledger)
+        self._waiting: Entry | None = None  # for the lines that follow it
+        self._threads: list[Thread] = []
+
+    def __enter__(self) -> "Service":
+        if self.follower.subscriber:
+            self._threads = [
+                Thread(target=self.follower.run, args=[self.stopping], name="follower"),
+                Thread(target=self._repeat, args=[self._look], name="second look"),
+                Thread(target=self._repeat, args=[self._sweep], name="sweep"),
+            ]
+        for thread in self._threads:
+            thread.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stopping.set()
+        for thread in self._threads:
+            thread.join()
+
+    @property
+    def false_alarm_rate(self) -> float:
+        status = self.follower.status
+        return float(status["false_alarm_rate"]) if status else self.settings.false_alarm_rate
+
+    def model(self) -> Model:
+        """The runtime's. A refusal, if a runtime scores with one that the service does not have."""
+        status = self.follower.status
+        if status and (self.follower.runtime_is_up or self.models.has(status["model"])):
+            return self.models.get(status["model"])
+        return self.models.own
+
+    def faults(self) -> list[str]:
+        """What only a restart will mend."""
+        dead = [thread.name for thread in self._threads if not thread.is_alive()]
+        return [f"The service's {name} has failed; restart it." for name in dead]
+
+    def warnings(self) -> list[str]:
+        found, follower = self.faults(), self.follower
+        try:
+            self.model()
+        except Refusal as refusal:
+            found.append(f"Context Mode and the second look are off. {refusal}")
+        if follower.buffer and not follower.buffer.capacity:
+            found.append("The buffer is too small for one line; raise --buffer-mb.")
+        if follower.status and follower.runtime_is_up:
+            found += follower.status["warnings"]
+        return found
+
+    def counts(self) -> dict[str, int]:
+        verdicts = dict(self.ledger.verdicts)
+        anomalies = verdicts.pop("anomaly")
+        looks = {f"detections_{verdict}": count for verdict, count in verdicts.items()}
+        return {**self.follower.counts, **looks, **self.sweep.counts, "anomalies": anomalies}
+
+    def _repeat(self, step: Callable[[], bool]) -> None:
+        give_way()
+        while not self.stopping.is_set():
+            if not step():
+                self.stopping.wait(IDLE_S)
+
+    def _look(self) -> bool:
+        self._waiting = self._waiting or self.ledger.take_pending()
+        if not self._waiting:
+            return False
+        buffer = self.follower.buffer
+        if settled := look_again(self._waiting, buffer, self.models, self.false_alarm_rate):
+            self.ledger.settle(settled)
+            self._waiting = None
+        return bool(settled)
+
+    def _sweep(self) -> bool:
+        buffer, status = self.follower.buffer, self.follower.status
+        return bool(buffer and status and self.sweep.step(buffer, np.array(status["thresholds"])))
