@@ -2,8 +2,8 @@
 
 import signal
 import socket
+import sys
 import time
-from contextlib import suppress
 from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -22,8 +22,9 @@ LINES_PER_S = 30  # slow enough to click on
 def fly_live(folder: Path, seed: int, port: int) -> None:
     """This process is the camera. Ctrl-C or SIGTERM ends all three."""
     for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, signal.default_int_handler)
-    with suppress(KeyboardInterrupt), TemporaryDirectory() as sockets:
+        # After a KeyboardInterrupt, Popen would not wait for the others to end.
+        signal.signal(number, lambda *_: sys.exit())
+    with TemporaryDirectory() as sockets:
         with socket.create_server((HOST, port)) as probe:
             port = probe.getsockname()[1]
         prepare(folder, seed)

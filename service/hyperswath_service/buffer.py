@@ -107,6 +107,13 @@ class Buffer:
         missing = self.raw.missing(lines) if self.raw else []
         return [(gap, self._reason(gap)) for gap in missing[-REASONS_KEPT:]]
 
+    def size_of(self, lines: range, samples: range, margin: Margin) -> int:
+        """The most bytes that a window takes with its margin. One over the limit is refused."""
+        pixel_bytes = self.start.line_bytes // self.start.samples
+        check_size(len(lines), len(samples), pixel_bytes)
+        width = min(len(margin.around(samples)), self.start.samples)
+        return min(len(margin.around(lines)) * width * pixel_bytes, len(self.memory))
+
     def window(
         self, lines: range, samples: range, margin: Margin = NO_MARGIN, whole: bool = True
     ) -> Tile:
@@ -115,7 +122,7 @@ class Buffer:
         Unless the window has to be `whole`, the same goes for its own lines.
         """
         ring, width = self.raw, self.start.samples
-        check_size(len(lines), len(samples), self.start.line_bytes // width)
+        self.size_of(lines, samples, margin)
         if samples.stop > width or not samples:
             raise Refusal("outside", f"The stream's lines have samples 0 to {width - 1}.")
         if self.end is not None and lines.stop > self.end:

@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image
 
 from hyperswath_core.arrays import Array
-from hyperswath_runtime.quicklook import RGB_NM
+from hyperswath_runtime.quicklook import colour_bands
 from hyperswath_service.buffer import Buffer, overlap
 
 METERED_LINES, METERED_SAMPLES = 48, 128
@@ -54,8 +54,6 @@ def _values(buffer: Buffer, lines: range, samples: range) -> Array:
 
 
 def _bands(buffer: Buffer) -> Array:
-    good, centres = buffer.bands.good, buffer.bands.wavelength_nm
+    good = buffer.bands.good
     used = np.arange(buffer.start.bands) if good is None or not good.any() else np.flatnonzero(good)
-    if centres is None or centres[used].min() >= RGB_NM[1]:
-        return np.asarray(used[np.array([3, 2, 1]) * len(used) // 5])
-    return np.asarray(used[np.abs(centres[used, None] - RGB_NM).argmin(0)])
+    return colour_bands(buffer.bands, used)

@@ -30,7 +30,7 @@ class Lane:
     @contextmanager
     def place(self, size_bytes: int = 0) -> Iterator[None]:
         """For a job and the bytes that it will hold, taken before they are."""
-        if self.taken >= self.places or self._bytes + size_bytes > 2 * MAX_BYTES:
+        if self.taken >= self.places or (self.taken and self._bytes + size_bytes > 2 * MAX_BYTES):
             raise Refusal("busy", f"{self.taken} {self.name} requests are waiting; try again.")
         self.taken, self._bytes = self.taken + 1, self._bytes + size_bytes
         try:

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from hyperswath_runtime.stream import wire
 from hyperswath_service.follower import State
@@ -20,6 +20,12 @@ class Asked(BaseModel):
     """A misspelt field is refused, since to ignore it would give another result."""
 
     model_config = ConfigDict(extra="forbid")
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _whole(cls, value: object) -> object:
+        """To JSON, 64.0 is an integer."""
+        return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
 class Pixel(Asked):

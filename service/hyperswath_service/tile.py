@@ -56,7 +56,7 @@ class Tile:
         if self.calibration is None:
             return self.cube
         values = np.zeros(self.cube.shape, np.float32)
-        bands = used if len(used) < values.shape[2] else slice(None)
+        bands = used if len(used) < self.cube.shape[2] else slice(None)
         for strip in spans(len(values), max(1, STRIP_VALUES // values[0].size)):
             values[strip, :, bands] = self.calibration.apply(self.cube[strip], used, self._across)
         return values

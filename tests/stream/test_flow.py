@@ -217,3 +217,13 @@ def test_status_counts_invalid_pixels_and_warns_of_drift(run, listen, camera, fl
     assert 0 < status["latency_ms"]["p50"] <= status["latency_ms"]["p99"]
     assert status["alarm_rate"] == pytest.approx(status["alarms"] / (2 * (120 * 83 - 5)))
     assert "far from the training data" in status_after(flight.counts * 3)["warnings"][0]
+
+
+def test_a_subscriber_can_ask_for_the_start_and_references_again(run, camera, listen):
+    runtime = run()
+    subscriber = listen(runtime, "lines")
+    camera(runtime.input).wait_until_ready()
+    first = collect(subscriber, "references")
+    subscriber.refresh()
+    again = collect(subscriber, "references")
+    assert headers(again, "start")[0] == headers(first, "start")[0]

@@ -139,6 +139,7 @@ export class Waterfall {
     for (const line of ticks(Math.max(0, bottom), this.top, 5)) {
       label(pen, count(line), 4, (this.top - line) * this.#zoom, ink("skipped"));
     }
+    if (this.box) outline(pen, this.#place(this.box), ink("accent"));
     const seen = this.detections().filter((d) => d.first_line < this.top && d.last_line > bottom - 1);
     seen.sort((a, b) => a.peak - b.peak);
     for (const [rank, found] of seen.entries()) {
@@ -151,7 +152,6 @@ export class Waterfall {
         label(pen, text, x + w + room > width ? x - room : x + w + 4, y + h / 2, colour);
       }
     }
-    if (this.box) outline(pen, this.#place(this.box), ink("accent"));
     if (this.pixel) outline(pen, this.#place(this.pixel, 10), ink("text"), [], 99);
   }
 }

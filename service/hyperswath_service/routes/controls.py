@@ -54,6 +54,10 @@ async def set_false_alarm_rate(request: Request, service: TheService) -> Status:
 async def take_reference(request: Request, service: TheService) -> Status:
     """Average the stream's next lines into the dark or the white reference."""
     change = await Body(request, JSON).json(ReferenceChange)
+    if service.follower.state not in ("live", "stalled"):
+        raise Refusal(
+            "no_stream", "A reference is taken from live lines, and no stream is running."
+        )
     command = wire.Reference(change.which, change.lines)
     await service.commands.run(lambda: _command(service, command, SLOW_S))
     return describe_status(service)

@@ -6,7 +6,6 @@ from typing import Annotated, Any
 import numpy as np
 from fastapi import APIRouter, Query, Request, Response
 
-from hyperswath_core.arrays import Array
 from hyperswath_runtime.stim.scene_results import CLASSES
 from hyperswath_service.bodies import JSON, NPY, PNG, Body
 from hyperswath_service.buffer import Buffer
@@ -43,53 +42,45 @@ DESCRIBED: dict[str, Any] = {
 @router.post("/v1/context", **DESCRIBED)
 async def context_mode(request: Request, options: Options, service: TheService) -> Response:
     """Score a tile in the model's units, or a window with the lines and samples around it."""
+    model = service.model()
+    thresholds = model.thresholds["context"].at(
+        options.false_alarm_rate or service.false_alarm_rate
+    )
 
-    def score(source: Array | Window) -> Result:
-        model = service.model()
-        tile, _ = _tile(service, source, context_margin(model))
+    def score(tile: Tile, _: Buffer | None) -> Result:
         scores, used = service.models.context(model, tile)
-        rate = options.false_alarm_rate or service.false_alarm_rate
-        return Result(
-            tile, scores, model.classes, model.thresholds["context"].at(rate), used, model.id
-        )
+        return Result(tile, scores, model.classes, thresholds, used, model.id)
 
-    return await _answer(request, options, service, score)
+    return await _answer(request, options, service, context_margin(model), score)
 
 
-@router.post("/v1/stim", **DESCRIBED)
+@router.post("/v1/stim", summary="STIM", **DESCRIBED)
 async def stim(request: Request, options: Options, service: TheService) -> Response:
     """Find anomalies: in a tile against itself, or in a window against the latest lines."""
 
-    def score(source: Array | Window) -> Result:
-        tile, buffer = _tile(service, source, service.anomalies.margin)
+    def score(tile: Tile, buffer: Buffer | None) -> Result:
         if buffer:
             scores, background = service.anomalies.of_window(buffer, tile)
             baseline, lines = background.baseline, background.lines
         else:
             (scores, baseline), lines = service.anomalies.of_upload(tile.cube), None
-        threshold = np.array([baseline.threshold(options.false_alarm_rate)])
+        threshold = np.array([baseline.threshold(options.false_alarm_rate)], np.float32)
         return Result(tile, scores, CLASSES, threshold, baseline.used, background=lines)
 
-    return await _answer(request, options, service, score)
-
-
-def _tile(service: Service, source: Array | Window, margin: Margin) -> tuple[Tile, Buffer | None]:
-    if not isinstance(source, Window):
-        return Tile.of(source), None
-    buffer = service.follower.buffer_of(source.stream)
-    return buffer.window(*source.spans(buffer.start.samples), margin), buffer
+    return await _answer(request, options, service, service.anomalies.margin, score)
 
 
 async def _answer(
     request: Request,
     options: ScoreQuery,
     service: Service,
-    score: Callable[[Array | Window], Result],
+    margin: Margin,
+    score: Callable[[Tile, Buffer | None], Result],
 ) -> Response:
     kind, body = negotiate(request, JSON, NPY, PNG), Body(request, NPY, JSON)
 
-    def job(source: Array | Window) -> Response:
-        result = score(source)
+    def job(tile: Tile, buffer: Buffer | None) -> Response:
+        result = score(tile, buffer)
         headers = {"Hyperswath-Model": result.model} if result.model else {}
         if lines := result.background:
             headers["Hyperswath-Background"] = f"{lines[0]}-{lines[-1]}"
@@ -99,10 +90,15 @@ async def _answer(
         content = as_npy(result.scores) if kind == NPY else result.png()
         return Response(content, headers=headers, media_type=kind)
 
-    if body.type == JSON:
-        window = await body.json(Window)
-        return await service.scoring.run(lambda: job(window))
-    header = await body.npy_header()
-    with service.scoring.place(header.nbytes):
-        cube = await body.npy_data(header)
-        return await service.scoring.run_in_place(lambda: job(cube))
+    if body.type == NPY:
+        header = await body.npy_header()
+        with service.scoring.place(header.nbytes):
+            tile = Tile.of(await body.npy_data(header))
+            return await service.scoring.run_in_place(lambda: job(tile, None))
+    window = await body.json(Window)
+    buffer = service.follower.buffer_of(window.stream)
+    lines, samples = window.spans(buffer.start.samples)
+    with service.scoring.place(buffer.size_of(lines, samples, margin)):
+        # Copied now, or it could leave the buffer while it waits its turn.
+        tile = await service.reading.run(lambda: buffer.window(lines, samples, margin))
+        return await service.scoring.run_in_place(lambda: job(tile, buffer))

@@ -1,0 +1,102 @@
+"""`hyperswath run` in its own process, with this one as camera and subscriber."""
+
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from hyperswath_core.arrays import Array
+from hyperswath_core.calibration import Calibration
+from hyperswath_core.envi_writer import envi_writer
+from hyperswath_core.model import Model
+from hyperswath_core.model_file import save_model
+from hyperswath_runtime.stream.sender import Sender
+from hyperswath_runtime.stream.subscriber import Subscriber
+
+
+@dataclass
+class Server:
+    folder: Path
+    pid: int
+    lines: Array  # about a batch of them, to send again and again
+
+    def sender(self, wait: bool) -> Sender:
+        sender = Sender(f"ipc://{self.folder}/in", *self.lines.shape[1:], wait=wait, timeout_s=120)
+        sender.wait_until_ready()
+        return sender
+
+
+@dataclass
+class Flight:
+    sent: int = 0
+    scored: int = 0  # as the subscriber counts them
+    dropped: int = 0
+    delays_ms: list[float] = field(default_factory=list)
+    memory_mb: list[float] = field(default_factory=list)
+
+
+def memory_mb(pid: int) -> float:
+    status = Path(f"/proc/{pid}/status").read_text()
+    return int(status.split("VmRSS:")[1].split()[0]) / 1024
+
+
+@contextmanager
+def start_runtime(
+    model: Model, lines: Array, calibration: Calibration, *options: str
+) -> Iterator[Server]:
+    """Our runtime with these options, or with none the plain loop."""
+    with TemporaryDirectory() as name:
+        folder = Path(name)
+        save_model(model, folder / "model.hsw")
+        for which in ("dark", "white"):
+            with envi_writer(folder / f"{which}.hdr", "bil", {}) as append:
+                append(getattr(calibration, which)[None])
+        words = ["hyperswath_bench.plain_loop", name]
+        if options:
+            words = ["hyperswath", "run", f"{name}/model.hsw", *options]
+            words += ["--input", f"ipc://{name}/in", "--output", f"ipc://{name}/out"]
+            words += ["--dark", f"{name}/dark.hdr", "--white", f"{name}/white.hdr"]
+        quiet = subprocess.DEVNULL
+        with subprocess.Popen(
+            [sys.executable, "-m", *words], stdout=quiet, stderr=quiet
+        ) as process:
+            try:
+                server = Server(folder, process.pid, lines)
+                server.sender(True).close()
+                yield server
+            finally:
+                process.terminate()
+
+
+def fly(server: Server, lines_per_s: float, seconds: float, per_message: int) -> Flight:
+    flight = Flight()
+
+    def listen() -> None:
+        while (message := subscriber.receive(30)) and message.header["type"] != "end":
+            header, now = message.header, time.time()
+            if header["type"] == "scores":
+                flight.scored += len(header["time"])
+                flight.delays_ms += [1000 * (now - sent) for sent in header["time"]]
+            elif header["type"] == "gap":
+                flight.dropped += header["lines"]
+            elif header["type"] == "status" and flight.scored:
+                flight.memory_mb.append(memory_mb(server.pid))
+        flight.memory_mb.append(memory_mb(server.pid))
+
+    with Subscriber(f"ipc://{server.folder}/out", ["scores", "events", "status"]) as subscriber:
+        subscriber.receive(30)
+        (listener := threading.Thread(target=listen, daemon=True)).start()
+        with server.sender(wait=False) as sender:
+            began = time.monotonic()
+            while sender.line < lines_per_s * seconds:
+                time.sleep(max(0.0, began + sender.line / lines_per_s - time.monotonic()))
+                first = sender.line % len(server.lines)
+                sender.send(server.lines[first : first + per_message])
+        flight.sent = sender.line
+        listener.join()
+    return flight
