@@ -35,6 +35,7 @@ EXTRAS = {
     "matplotlib": "train",
     "pymoo": "train",
     "spectral": "bench",
+    "threadpoolctl": "bench",
     "fastapi": "service",
     "uvicorn": "service",
     "prometheus_client": "service",
@@ -63,8 +64,9 @@ for command in (
     tune.tune,
 ):
     app.command()(command)
-for command in (bench_stream.stream, bench_files.files, bench_gpu.gpu):
-    bench.app.command()(command)
+bench.app.command()(bench_stream.stream)
+bench.app.command()(bench_files.files)
+bench.app.command()(bench_gpu.gpu)
 for group in (bench_stim, bench_service, bench_accuracy):
     bench.app.add_typer(group.app)
 app.add_typer(bench.app, name="bench")

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -34,15 +35,15 @@ def save_plots(outcomes: Sequence[Outcome], folder: Path) -> None:
 def _roc(outcome: Outcome, panels: list[Axes]) -> None:
     for name, scores in outcome.scores.items():
         best, pixels, background = outcome.truth.split(scores)
-        style = {"label": name, "linewidth": 2.5 if name in MODES.values() else 1.1}
+        style: dict[str, Any] = {"label": name, "linewidth": 2.5 if name in MODES.values() else 1.1}
         rates = np.sort(false_alarm_rates(pixels, background))
         panels[0].step(
             [0, *rates, 1], np.r_[np.linspace(0, 1, len(rates) + 1), 1], where="post", **style
-        )  # type: ignore[arg-type]
+        )
         alarms = np.sort(false_alarm_rates(best, background)) * len(background)
         panels[1].step(
             [0, *alarms, len(background)], [*range(len(best) + 1), len(best)], where="post", **style
-        )  # type: ignore[arg-type]
+        )
     panels[0].set(
         xlim=(0, LOW_RATE),
         ylim=(0, 1.02),

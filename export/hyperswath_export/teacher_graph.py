@@ -33,7 +33,8 @@ def export_teacher(net: ContextNet, tile: Array) -> tuple[Teacher, Vectors]:
             dynamo=False,
         )
     graph = onnx.load_from_string(buffer.getvalue())
-    onnx.helper.strip_doc_string(graph)  # they can hold paths of the training machine
+    for node in graph.graph.node:
+        node.ClearField("doc_string")  # it can hold paths of the training machine
     expected = deepcopy(net).double()(torch.from_numpy(tile).double()).numpy()
     vectors = Vectors.record(tile, expected, net(torch.from_numpy(tile)).numpy(), TOLERANCE)
     return Teacher(graph.SerializeToString(), net.halo, net.stride), vectors

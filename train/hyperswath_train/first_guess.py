@@ -4,6 +4,7 @@ A pixel is likely to if it stands out from the background, if its look-alikes ne
 the bag (a roof's or a road's run on), and if the class's other points have something like it.
 """
 
+import math
 from dataclasses import dataclass
 
 import torch
@@ -34,7 +35,7 @@ class Guess:
 
 def first_guess(bags: Bags, pixels: Pixels) -> Guess:
     background, count = pixels.background(pixels.outside), len(bags.groups)
-    guess = Guess(*torch.zeros(2, *pixels.bags.shape), torch.ones(count))
+    guess = Guess(torch.zeros(pixels.bags.shape), torch.zeros(pixels.bags.shape), torch.ones(count))
     for own in torch.from_numpy(bags.labels).T:
         groups = torch.from_numpy(bags.groups)[own].unique(return_inverse=True)[1]
         z = pixels.whitened(pixels.bags[own], background, RIDGE)
@@ -71,7 +72,7 @@ def _match(z: Tensor, groups: Tensor) -> Tensor:
     )
     sigmas = _largest(answers, homes).clamp(min=1)
     others = (points[:, None] != groups)[..., None]
-    return AGREEMENT * (sigmas.log() * others).sum(0) / max(len(points) - 1, 1) ** 0.5
+    return AGREEMENT * (sigmas.log() * others).sum(0) / math.sqrt(max(len(points) - 1, 1))
 
 
 def _settle(z: Tensor, merit: Tensor, groups: Tensor) -> tuple[Tensor, Tensor, Tensor]:

@@ -43,8 +43,10 @@ def spatial_incidence(distances: Tensor, valid: Tensor, kernel: Tensor, sigma_x:
 
 def spectral_incidence(distances: Tensor, valid: Tensor, neighbours: int, sigma_h: float) -> Tensor:
     """Eq. 13, from the squared distances between embeddings."""
-    members = nearest(distances + 1e30 * (1 - valid.transpose(-1, -2)), neighbours)
-    return _isolate(members * _gaussian(distances, sigma_h), valid)
+    weights = _gaussian(distances, sigma_h)
+    if neighbours < BAG_PIXELS - 1:
+        weights = weights * nearest(distances + 1e30 * (1 - valid.transpose(-1, -2)), neighbours)
+    return _isolate(weights, valid)
 
 
 def relative(distances: Tensor, valid: Tensor) -> Tensor:

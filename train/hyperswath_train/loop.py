@@ -1,6 +1,7 @@
 """The one fitting loop: warm-up, then alternating E and M steps (section 3.6)."""
 
 import math
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -39,7 +40,7 @@ class Trainer:
         learning = [
             p for net in (self.teacher, self.student) for p in net.parameters() if p.requires_grad
         ]
-        groups = [
+        groups: list[dict[str, Any]] = [
             {"params": [p for p in learning if p.ndim > 1]},
             {"params": [p for p in learning if p.ndim == 1]}
             | ({"weight_decay": 0} if recipe.decoupled_decay else {}),

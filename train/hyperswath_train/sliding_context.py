@@ -12,7 +12,7 @@ from hyperswath_train.teacher import MOST_CORRECTION, Teacher
 MIDDLE = BAG_PIXELS // 2
 RING_INNER, RING_OUTER = 2, 4  # the radii between which a pixel's local background lies
 LOCAL_WEIGHT = 0.4  # log-odds for each standard deviation of the local detector
-QUIET_SHARE = 0.95  # of the training background, round which the hypergraphs are not built
+QUIET_SHARE = 0.99  # of the training background, round which the hypergraphs are not built
 
 
 class SlidingContextNet(ContextNet):

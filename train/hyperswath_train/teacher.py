@@ -94,11 +94,15 @@ class Teacher(nn.Module):
 
     def evidence(self, scores: Tensor, valid: Tensor, pixels: slice = EVERY_PIXEL) -> Tensor:
         """Each score, drawn to the best in its spatial hyperedge and set off from the rest."""
-        own, members = scores[:, pixels], (self.kernel[pixels] > 0).to(scores.dtype)
-        best = (scores[:, None] + 1e4 * (members[..., None] * valid[:, None] - 1)).amax(2)
-        rest = (1 - members) @ (scores * valid) / ((1 - members) @ valid).clamp(min=1)
-        lent = MOST_LENT * (self.spill / FULL_SPILL).clamp(max=1)
-        return own + lent * (best - own).clamp(min=0) - RIM_WEIGHT * rest
+        # One row per bag and class: ONNX Runtime is slow to broadcast along a short last axis.
+        masks = torch.cat([valid.transpose(1, 2)] * len(self.spill), 1)
+        rows, valid = scores.transpose(1, 2).flatten(0, 1), masks.flatten(0, 1)
+        others = (self.kernel[pixels] == 0).to(rows.dtype)
+        best = ((rows + 1e4 * (valid - 1))[:, None] - 1e4 * others).amax(2)
+        rest = (rows * valid) @ others.T / (valid @ others.T).clamp(min=1)
+        lent = (MOST_LENT * (self.spill / FULL_SPILL).clamp(max=1)).repeat(scores.shape[0])[:, None]
+        total = rows[:, pixels] + lent * (best - rows[:, pixels]).clamp(min=0) - RIM_WEIGHT * rest
+        return total.reshape(scores.shape[0], len(self.spill), -1).transpose(1, 2)
 
     def forward(self, x: Tensor, scores: Tensor, valid: Tensor, operators: Operators) -> Tensor:
         """The posterior's log-odds, (bags, pixels, classes). `scores` are the student's."""
