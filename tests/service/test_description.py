@@ -1,4 +1,7 @@
-"""Schemathesis, against a service that has a stream in its buffer."""
+"""Schemathesis, against a service that has a stream in its buffer.
+
+For a longer search, set SCHEMATHESIS_EXAMPLES.
+"""
 
 import os
 import subprocess

@@ -49,11 +49,16 @@ export class Detections {
     // Rows stay put under the pointer, so that one can be clicked.
     const still = list.matches(":hover") && list.childElementCount >= LISTED;
     const newest = still ? this.#rows.keys().next().value.id : Infinity;
-    const shown = this.all.filter(({ id }) => id <= newest).sort((a, b) => b.id - a.id).slice(0, LISTED);
+    const shown = this.all
+      .filter(({ id }) => id <= newest)
+      .sort((a, b) => b.id - a.id)
+      .slice(0, LISTED);
     this.#rows = new Map(shown.map((found) => [found, this.#rows.get(found) ?? this.#row(found)]));
     const rows = [...this.#rows.values()];
     for (const old of [...list.children]) if (!rows.includes(old)) old.remove();
-    rows.forEach((row, k) => list.children[k] === row || list.insertBefore(row, list.children[k] ?? null));
+    rows.forEach(
+      (row, k) => list.children[k] === row || list.insertBefore(row, list.children[k] ?? null),
+    );
   }
 
   #row(found) {
@@ -64,7 +69,9 @@ export class Detections {
     const button = element(
       "button",
       { type: "button", className: "row", title: found.reason ?? onGround },
-      element("img", found.has_picture ? { src: `v1/detections/${found.id}/picture`, alt: "", loading: "lazy" } : {}),
+      found.has_picture
+        ? element("img", { src: `v1/detections/${found.id}/picture`, alt: "", loading: "lazy" })
+        : element("span"),
       element("strong", { textContent: found.class }),
       element("span", { className: `pill ${found.verdict}`, textContent: found.verdict }),
       element("small", { textContent: place }),

@@ -15,7 +15,11 @@ const STATES = {
   stalled: ["Stopped", "bad", "The stream has stopped: the camera is sending no lines."],
   ended: ["Ended", "bad", "The stream has ended."],
   "no runtime": ["No runtime", "bad", "The stream has stopped: the runtime is not answering."],
-  "no stream": ["No stream", "", "The service was started without --stream, and takes uploads only."],
+  "no stream": [
+    "No stream",
+    "",
+    "The service was started without --stream, and takes uploads only.",
+  ],
   offline: ["Offline", "bad", "The service is not answering, so this picture is old."],
 };
 
@@ -52,8 +56,14 @@ async function showPixel({ line, sample }, path = null, label = null) {
 async function scoreBox(box) {
   const mode = document.querySelector("[name=mode]:checked");
   const [picture, text] = [byId("result-picture"), byId("result-text")];
-  byId("result-title").textContent = `${mode.parentNode.textContent}, ${box.lines} × ${box.samples}`;
-  [byId("result").hidden, picture.hidden, text.textContent, latestBox] = [false, true, "Scoring…", box];
+  byId("result-title").textContent =
+    `${mode.parentNode.textContent}, ${box.lines} × ${box.samples}`;
+  [byId("result").hidden, picture.hidden, text.textContent, latestBox] = [
+    false,
+    true,
+    "Scoring…",
+    box,
+  ];
   try {
     const scored = await askJson(`v1/${mode.value}?picture=true`, "POST", box);
     if (box !== latestBox) return;
@@ -101,9 +111,17 @@ function showStatus() {
   Object.assign(byId("stopped"), { textContent: sentence, hidden: !sentence });
   const delay = runtime?.latency_ms;
   byId("rate").textContent = runtime ? `${count(status.lines_per_s)} /s` : "–";
-  byId("latency").textContent = delay ? `${delay.p50.toFixed(1)} · ${delay.p99.toFixed(1)} ms` : "–";
-  for (const [id, lines] of [["lost", runtime?.lines_dropped], ["missed", counts?.lines_missed]]) {
-    Object.assign(byId(id), { textContent: lines === undefined ? "–" : count(lines), className: lines ? "bad" : "" });
+  byId("latency").textContent = delay
+    ? `${delay.p50.toFixed(1)} · ${delay.p99.toFixed(1)} ms`
+    : "–";
+  for (const [id, lines] of [
+    ["lost", runtime?.lines_dropped],
+    ["missed", counts?.lines_missed],
+  ]) {
+    Object.assign(byId(id), {
+      textContent: lines === undefined ? "–" : count(lines),
+      className: lines ? "bad" : "",
+    });
   }
   slider.disabled = byId("sweep").disabled = !runtime;
   if (runtime && !busy.has(slider)) {
@@ -113,9 +131,14 @@ function showStatus() {
   if (status && !busy.has(byId("sweep"))) byId("sweep").checked = status.sweep;
   if (counts) {
     const verdicts = ["confirmed", "rejected", "skipped"];
-    byId("tally").textContent = verdicts.map((v) => `${count(counts[`detections_${v}`])} ${v}`).join(" · ");
+    byId("tally").textContent = verdicts
+      .map((v) => `${count(counts[`detections_${v}`])} ${v}`)
+      .join(" · ");
   }
-  const notices = [...(status?.warnings ?? []), ...(complaint?.until > Date.now() ? [complaint.text] : [])];
+  const notices = [
+    ...(status?.warnings ?? []),
+    ...(complaint?.until > Date.now() ? [complaint.text] : []),
+  ];
   if (notices.join("") !== byId("notices").textContent) {
     byId("notices").replaceChildren(...notices.map((textContent) => element("p", { textContent })));
   }

@@ -68,14 +68,25 @@ export class Spectrum {
     const known = lines.flat().filter(([, y]) => y !== null);
     if (!known.length) return;
     const [xs, ys] = [0, 1].map((axis) => known.map((point) => point[axis]));
-    const [x0, x1, y0, y1] = [Math.min(...xs), Math.max(...xs), Math.min(0, ...ys), 1.05 * Math.max(...ys)];
+    const [x0, x1, y0, y1] = [
+      Math.min(...xs),
+      Math.max(...xs),
+      Math.min(0, ...ys),
+      1.05 * Math.max(...ys),
+    ];
     const floor = height - MARGIN.bottom;
-    const toX = (x) => MARGIN.left + ((x - x0) / (x1 - x0 || 1)) * (width - MARGIN.left - MARGIN.right);
+    const toX = (x) =>
+      MARGIN.left + ((x - x0) / (x1 - x0 || 1)) * (width - MARGIN.left - MARGIN.right);
     const toY = (y) => floor - ((y - y0) / (y1 - y0 || 1)) * (floor - MARGIN.top);
 
     Object.assign(pen, { textAlign: "right", textBaseline: "middle" });
     for (const y of ticks(y0, y1, 6)) {
-      Object.assign(pen, { fillStyle: ink("line") }).fillRect(toX(x0), toY(y), toX(x1) - toX(x0), 1);
+      Object.assign(pen, { fillStyle: ink("line") }).fillRect(
+        toX(x0),
+        toY(y),
+        toX(x1) - toX(x0),
+        1,
+      );
       Object.assign(pen, { fillStyle: ink("quiet") }).fillText(y, MARGIN.left - 8, toY(y));
     }
     Object.assign(pen, { textAlign: "left" }).fillText(unit, 8, floor + 15);
@@ -84,9 +95,14 @@ export class Spectrum {
     for (const [k, points] of [...lines.entries()].reverse()) {
       pen.beginPath();
       points.forEach(([x, y], band) => {
-        if (y !== null) pen[(points[band - 1]?.[1] ?? null) === null ? "moveTo" : "lineTo"](toX(x), toY(y));
+        if (y !== null)
+          pen[(points[band - 1]?.[1] ?? null) === null ? "moveTo" : "lineTo"](toX(x), toY(y));
       });
-      Object.assign(pen, { strokeStyle: curves[k].colour, lineWidth: 1.75, lineJoin: "round" }).stroke();
+      Object.assign(pen, {
+        strokeStyle: curves[k].colour,
+        lineWidth: 1.75,
+        lineJoin: "round",
+      }).stroke();
     }
   }
 }

@@ -140,13 +140,18 @@ export class Waterfall {
       label(pen, count(line), 4, (this.top - line) * this.#zoom, ink("skipped"));
     }
     if (this.box) outline(pen, this.#place(this.box), ink("accent"));
-    const seen = this.detections().filter((d) => d.first_line < this.top && d.last_line > bottom - 1);
+    const seen = this.detections().filter(
+      (d) => d.first_line < this.top && d.last_line > bottom - 1,
+    );
     seen.sort((a, b) => a.peak - b.peak);
     for (const [rank, found] of seen.entries()) {
       const [x, y, w, h] = this.#place(boundsOf(found), 6);
       const colour = ink(found.verdict ?? "pending");
       outline(pen, [x, y, w, h], colour, found.verdict === "rejected" ? [4, 3] : []);
-      if (seen.length - rank <= (width * height) / PIXELS_PER_LABEL && found.verdict !== "rejected") {
+      if (
+        seen.length - rank <= (width * height) / PIXELS_PER_LABEL &&
+        found.verdict !== "rejected"
+      ) {
         const text = found.class.slice(0, 24);
         const room = pen.measureText(text).width + 14;
         label(pen, text, x + w + room > width ? x - room : x + w + 4, y + h / 2, colour);
@@ -163,14 +168,20 @@ function between(one, other) {
 }
 
 function boundsOf({ first_line, last_line, first_sample, last_sample }) {
-  return between({ line: first_line, sample: first_sample }, { line: last_line, sample: last_sample });
+  return between(
+    { line: first_line, sample: first_sample },
+    { line: last_line, sample: last_sample },
+  );
 }
 
 function outline(pen, place, colour, dashes = [], radius = 4) {
   pen.beginPath();
   pen.roundRect(...place, radius);
   pen.setLineDash(dashes);
-  for (const [style, width] of [["#000a", 4], [colour, 2]]) {
+  for (const [style, width] of [
+    ["#000a", 4],
+    [colour, 2],
+  ]) {
     Object.assign(pen, { strokeStyle: style, lineWidth: width }).stroke();
   }
 }
