@@ -1,5 +1,7 @@
 """The `hyperswath` command: its subcommands, logging and exit codes."""
 
+import atexit
+import gc
 import logging
 import sys
 
@@ -73,6 +75,10 @@ app.add_typer(bench.app, name="bench")
 
 
 def main() -> None:
+    # Importing Numba or torch makes a million lasting objects, which the collector would go over
+    # many times at the start and once more at the end.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     handler = logging.StreamHandler()
     handler.addFilter(lambda record: record.name.startswith("hyperswath"))
     logging.basicConfig(format="%(message)s", level=logging.INFO, handlers=[handler])

@@ -2,7 +2,6 @@
 
 import csv
 import io
-import json
 import logging
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -18,6 +17,7 @@ from hyperswath_core.marks import Mark, Reading, System, find_roles, only_column
 log = logging.getLogger(__name__)
 
 DELIMITERS = ",;\t| "
+ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 TITLE_ROWS = 100  # searched for the header
 METRES_PER_DEGREE = 111_320
 # Where a file has several pairs, the finer come first: degrees are often rounded.
@@ -45,8 +45,11 @@ class Table:
 
 def read_table(path: Path, chosen: Mapping[str, str]) -> Iterator[Reading]:
     """One reading for each pair of columns that may hold the positions, the likeliest first."""
-    data = path.read_bytes()
-    table = _table(data.decode(json.detect_encoding(data), "replace"), chosen)
+    from charset_normalizer import from_path
+
+    if (text := from_path(path, cp_isolation=ENCODINGS, threshold=1).best()) is None:
+        raise InputError("it is not text in a known encoding; save it as CSV UTF-8.")
+    table = _table(str(text), chosen)
     for pair in _pairs(table.roles, chosen):
         reading = _reading(table, pair)
         yield reading

@@ -110,8 +110,6 @@ def _named(reading: Reading, classes: Sequence[str]) -> Reading:
         if not classes:
             raise InputError(f"{bare[0].where} has no class, though others have.")
         log.warning("Left out, with no class: %s.", _listed(bare))
-    if garbled := [mark for mark in marks if "\ufffd" in mark.label + mark.scene]:
-        raise InputError(f"{garbled[0].where} is not UTF-8 text; save the file as CSV UTF-8.")
     labels = [tidy_name(mark.label) or DEFAULT_CLASS for mark in marks]
     spelling = {name_key(label): label for label in reversed(labels)}
     wanted = {name_key(name): name for name in classes}

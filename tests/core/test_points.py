@@ -196,3 +196,10 @@ def test_masks(tmp_path):
     np.save(tmp_path / "m.npy", mask.T)
     with pytest.raises(InputError, match="40 x 100 and fits no scene"):
         read_points(tmp_path / "m.npy", [SCENE])
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252"])
+@pytest.mark.parametrize("name", ["bâche vérte", "Grün", "é"])
+def test_a_class_name_reads_the_same_in_every_encoding(tmp_path, encoding, name):
+    (tmp_path / "p.csv").write_text(f"line,sample,class\n1,2,{name}\n", encoding)
+    assert [point.label for point in read_points(tmp_path / "p.csv")] == [name]

@@ -2,8 +2,10 @@
 
 import json
 import re
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 from PIL import Image
@@ -71,3 +73,13 @@ def test_the_onboard_side_needs_no_torch(model_path, reflectance, tmp_path):
         "pip install '.[train]'"
         in subprocess.run(words, cwd=tmp_path, capture_output=True, text=True).stderr
     )
+
+
+def test_the_python_page_runs(model_path, reflectance, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    np.save("reflectance.npy", reflectance)
+    shutil.copy(model_path, "model.hsw")
+    page = (Path(__file__).parents[2] / "docs/python.md").read_text()
+    exec(re.search(r"```python\n(.*?)```", page, re.S)[1], names := {})
+    assert names["better"].shape == names["flagged"].shape == (120, 83, 2)
+    np.testing.assert_allclose(names["one"], names["scores"][0, 0], atol=1e-4)
