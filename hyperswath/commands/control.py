@@ -16,7 +16,9 @@ def control(
         Literal["dark", "white"] | None,
         typer.Option(help="Average the next lines into this reference."),
     ] = None,
-    lines: Annotated[int, typer.Option(help="How many lines --take averages.")] = 100,
+    lines: Annotated[
+        int, typer.Option(min=1, max=4096, help="How many lines --take averages.")
+    ] = 100,
     keys: stream_options.Keys = None,
     timeout: stream_options.Timeout = 60,
 ) -> None:

@@ -13,6 +13,7 @@ def replay(
         float | None,
         typer.Option(min=0.001, help="Lines a second. Default: as fast as they are taken."),
     ] = None,
+    saturation: scene_options.Saturation = None,
     scale: scene_options.Scale = None,
     wavelengths: scene_options.Wavelengths = None,
     cut_short: scene_options.CutShort = False,
@@ -24,7 +25,7 @@ def replay(
     from hyperswath_runtime.stream.replay import replay as play
 
     opened = scene_options.open_with_progress(
-        scene, scale=scale, wavelengths=wavelengths, cut_short=cut_short
+        scene, saturation=saturation, scale=scale, wavelengths=wavelengths, cut_short=cut_short
     )
     with progress_bar(scene.name) as progress:
         done = play(opened, to, rate, keys, timeout, progress)

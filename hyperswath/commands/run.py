@@ -36,8 +36,8 @@ def run(
     from hyperswath_core.errors import HyperswathError
     from hyperswath_core.model_file import load_model
     from hyperswath_core.open_scene import read_reference
-    from hyperswath_runtime.stream.runtime import Options, Runtime
-    from hyperswath_runtime.stream.setup import Setup
+    from hyperswath_runtime.stream.runtime import Runtime
+    from hyperswath_runtime.stream.setup import Options, Setup
     from hyperswath_runtime.stream.transport import Transport
 
     low, high = (read_reference(path) if path else None for path in (dark, white))
@@ -47,7 +47,7 @@ def run(
     with Transport(keys) as transport:
         runtime = Runtime(setup, Options(source, output, lossless, once, folder, raw), transport)
         for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, lambda *_: setattr(runtime, "stopping", True))
+            signal.signal(number, lambda *_: runtime.stop())
         summary = runtime.run()
     print(
         "{lines_scored} lines scored, {lines_dropped} dropped, {detections} detections, "

@@ -1,10 +1,16 @@
-"""Where a sample looks, for a level camera over flat ground."""
+"""Where a sample looks: for a level camera over flat ground, or for lines on a map."""
 
 import math
 
-from hyperswath_runtime.stream.wire import Fix
+import numpy as np
+
+from hyperswath_core.arrays import Array
+from hyperswath_core.errors import InputError
+from hyperswath_core.geo import MapGrid, gdal, grid_of_header
+from hyperswath_runtime.stream.wire import Fix, Map
 
 EQUATOR_M, ECCENTRICITY_SQUARED = 6_378_137.0, 6.69437999014e-3  # WGS 84
+LARGEST_COORDINATE = 1e9  # off any map of the Earth; GDAL can take hours over a far larger one
 
 
 def ground_position(fix: Fix, sample: int, samples: int, fov_deg: float) -> tuple[float, float]:
@@ -17,3 +23,35 @@ def ground_position(fix: Fix, sample: int, samples: int, fov_deg: float) -> tupl
     longitude = fix.longitude + math.degrees(right_m * math.cos(heading) / east_radius)
     north = math.degrees(-right_m * math.sin(heading) / north_radius)
     return (longitude + 180) % 360 - 180, min(max(fix.latitude + north, -90), 90)
+
+
+def map_positions(on_map: Map, line: Array, sample: Array) -> list[tuple[float, float]]:
+    """Longitude and latitude of each pixel, both NaN for one that is off the Earth."""
+    grid, places = MapGrid(on_map.crs, on_map.transform, {}), np.full((2, len(line)), np.nan)
+    with np.errstate(all="ignore"):
+        near = (np.abs(grid.to_map(line, sample)) < LARGEST_COORDINATE).all(0)
+    places[:, near] = grid.lon_lat(line[near], sample[near])
+    places[:, ~(np.abs(places[1]) <= 90)] = np.nan
+    return list(zip(*places.tolist(), strict=True))
+
+
+def check_map(on_map: Map | None) -> None:
+    """Refuse at the start what would fail at the first detection, or spoil a recorded header."""
+    if on_map is None:
+        return
+    with gdal() as rasterio:
+        try:
+            grid_of_header({key: text[1:-1] for key, text in on_map.envi.items()})
+        except (ValueError, rasterio.errors.RasterioError) as error:
+            raise InputError("The map's `envi` fields are not those of an ENVI header.") from error
+        if not on_map.crs:
+            return
+        try:  # not from_user_input, which would also open a file or an address
+            code = on_map.crs.upper().removeprefix("EPSG:")
+            is_code = code.isdecimal() and code != on_map.crs
+            crs = rasterio.CRS.from_epsg(code) if is_code else rasterio.CRS.from_wkt(on_map.crs)
+        except (ValueError, OverflowError):
+            crs = None
+    if not (crs and (crs.is_projected or crs.is_geographic)):
+        raise InputError(f"The map's crs, {on_map.crs!r:.60}, is not a map's WKT or EPSG:n.")
+    map_positions(on_map, np.zeros(1), np.zeros(1))  # loads PROJ before any line waits for it

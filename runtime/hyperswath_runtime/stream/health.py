@@ -5,6 +5,7 @@ from collections import Counter, deque
 import numpy as np
 
 from hyperswath_core.arrays import Array
+from hyperswath_core.errors import InputError
 from hyperswath_core.level import sample_pixels
 from hyperswath_runtime.detector import Detector
 
@@ -17,7 +18,7 @@ STREAM_COUNTS = (
     "detections",
 )
 RECENT_BATCHES = 1000
-DRIFT_LIMIT = 2.0
+DRIFT_LIMIT, FARTHEST = 2.0, 1000.0
 
 
 class Health:
@@ -44,9 +45,13 @@ class Health:
 
 def drift(detector: Detector, lines: Array) -> float | None:
     """How far the lines' mean spectrum is from the training background's, in its deviations."""
-    pixels = sample_pixels(lines, detector.calibration, detector.student.used)
+    try:
+        pixels = sample_pixels(lines, detector.calibration, detector.student.used)
+    except InputError:  # far below the dark, where no scene's light can be
+        return FARTHEST
     if not len(pixels):
         return None
-    mean, model = pixels.mean(0), detector.model
+    mean, model = pixels.mean(0, np.float64), detector.model
     mean = detector.resampling(mean) if detector.resampling else mean
-    return round(float(np.linalg.norm(mean - model.student.mean) / np.linalg.norm(model.spread)), 2)
+    distance = float(np.linalg.norm(mean - model.student.mean) / np.linalg.norm(model.spread))
+    return round(distance, 2) if distance < FARTHEST else FARTHEST

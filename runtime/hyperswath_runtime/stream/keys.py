@@ -1,6 +1,7 @@
 """CURVE keys on disk: one folder for the runtime, and one for each client."""
 
 import re
+import struct
 from collections.abc import Sequence
 from pathlib import Path
 from shutil import copyfile
@@ -34,10 +35,17 @@ def read_key(path: Path) -> tuple[bytes, bytes | None]:
     """The public key, and the secret one if the file has it."""
     try:
         public, secret = zmq.auth.load_certificate(path)
-        if len(z85.decode(public)) != 32:
+        if any(len(z85.decode(key)) != 32 for key in (public, secret or public)):
             raise ValueError
-    except (OSError, ValueError, KeyError) as error:
+    except (OSError, ValueError, KeyError, struct.error) as error:
         raise InputError(f"{path} is missing or is not a key from `hyperswath keys`.") from error
+    return public, secret
+
+
+def read_own(folder: Path) -> tuple[bytes, bytes]:
+    public, secret = read_key(folder / OWN)
+    if not secret:
+        raise InputError(f"{folder / OWN} holds no secret key.")
     return public, secret
 
 

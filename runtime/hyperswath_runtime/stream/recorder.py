@@ -44,6 +44,11 @@ class Recorder:
         with self._changed:
             self._wait_for(0)
 
+    def note_progress(self) -> None:
+        """For a long job to call, so that it is not taken for a disk that hangs."""
+        with self._changed:
+            self._changed.notify_all()
+
     def _queue(self, job: Callable[[], None], size: int) -> None:
         self._jobs.append((job, size + JOB_BYTES))
         self._bytes += size + JOB_BYTES

@@ -3,6 +3,7 @@
 import csv
 import json
 import math
+from collections.abc import Callable, Iterator
 from itertools import count
 from pathlib import Path
 
@@ -18,9 +19,11 @@ from hyperswath_runtime.stream.growing_files import GrowingCsv, GrowingEnvi
 from hyperswath_runtime.stream.reporter import FIELDS
 from hyperswath_runtime.stream.setup import Setup
 
-SUMMARY = "summary.json"
+SUMMARY, START = "summary.json", "start.json"
+LINE_COLUMNS = ("line", "time", *wire.Fix.__struct_fields__)
 RESULTS = (
     SUMMARY,
+    START,
     "raw*",
     "scores*",
     "detections.*",
@@ -62,12 +65,14 @@ class Recording:
         self._setup: Setup | None = None
         self._placed = bool(start.map and start.map.crs)
 
-    def open(self) -> None:
+    def open(self, saturation: float | None) -> None:
         self.folder.mkdir(exist_ok=True)
+        with (self.folder / START).open("xb") as file:
+            file.write(wire.encode(msgspec.structs.replace(self.start, saturation=saturation)))
         for name, columns in (
             ("detections", FIELDS),
             ("gaps", ("line", "lines", "reason")),
-            ("lines", ("line", "time", *wire.Fix.__struct_fields__)),
+            ("lines", LINE_COLUMNS),
         ):
             self._tables[name] = GrowingCsv(self.folder / f"{name}.csv", columns)
 
@@ -112,14 +117,20 @@ class Recording:
         for image in filter(None, (self._raw, self._scores)):
             image.note_length()
 
-    def close(self, stop: int | None) -> None:
+    def close(self, stop: int | None, note_progress: Callable[[], None]) -> None:
         for table in self._tables.values():
             table.close()
         for image in filter(None, (self._raw, self._scores)):
             image.close(stop)
         if self._placed and stop is not None:
-            with (self.folder / "detections.csv").open(encoding="utf-8", newline="") as file:
-                write_geojson(self.folder / "detections.geojson", map(_typed, csv.DictReader(file)))
+            write_geojson(self.folder / "detections.geojson", self._detections(note_progress))
+
+    def _detections(self, note_progress: Callable[[], None]) -> Iterator[wire.Header]:
+        with (self.folder / "detections.csv").open(encoding="utf-8", newline="") as file:
+            for number, row in enumerate(csv.DictReader(file)):
+                if not number % 1000:
+                    note_progress()
+                yield _typed(row)
 
     def _unused(self, name: str, line: int) -> Path:
         names = (f"{name}{f'-from-line-{line}' * bool(n)}{f'-{n}' * (n > 1)}.hdr" for n in count())

@@ -6,7 +6,7 @@ import zmq
 
 from hyperswath_core.errors import InputError
 from hyperswath_runtime.stream import wire
-from hyperswath_runtime.stream.transport import Transport, silence
+from hyperswath_runtime.stream.transport import Transport, milliseconds, silence
 
 
 def command(
@@ -19,10 +19,11 @@ def command(
     """Give the runtime's status once the command has taken effect; InputError if it is refused."""
     frames = [wire.encode(request), *([] if data is None else [data])]
     wire.decode_request([memoryview(frame) for frame in frames])
+    timeout_ms = milliseconds(timeout_s)
     with Transport(keys) as transport:
         socket = transport.connect(zmq.DEALER, endpoint, 4, 4)
         socket.send_multipart(frames)
-        if not socket.poll(round(1000 * timeout_s)):
+        if not socket.poll(timeout_ms):
             transport.close(0)
             raise silence(endpoint, timeout_s)
         reply = wire.decode_header(socket.recv())

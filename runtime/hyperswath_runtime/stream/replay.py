@@ -1,6 +1,7 @@
 """Playing a file as a camera."""
 
 import time
+from itertools import islice
 from pathlib import Path
 
 from hyperswath_core.envi import DATA_TYPES
@@ -9,6 +10,7 @@ from hyperswath_core.scene import Scene
 from hyperswath_core.tiling import Progress, no_progress, spans
 from hyperswath_runtime.backends.base import BATCH_PIXELS
 from hyperswath_runtime.stream import wire
+from hyperswath_runtime.stream.recorded import recorded_moments, recorded_start
 from hyperswath_runtime.stream.sender import Sender
 from hyperswath_runtime.stream.transport import StreamError
 
@@ -23,12 +25,17 @@ def replay(
     timeout_s: float = 30.0,
     progress: Progress = no_progress,
 ) -> wire.Header:
-    """Give the runtime's `done` reply. With no rate, send as fast as the lines are taken."""
+    """Give the runtime's `done` reply. With no rate, send as fast as the lines are taken.
+
+    A recording is played with its own times, navigation, field of view and saturation level.
+    """
+    recorded = recorded_start(scene.path)
+    moments = recorded and recorded_moments(scene.path, recorded.line)
     cube, grid, calibration = scene.cube, scene.grid, scene.calibration
     lines, samples, bands = cube.shape
     dtype = cube.dtype.str if cube.dtype.str[1:] in DATA_TYPES else "<f4"
     layout: wire.Layout = "bip" if abs(cube.strides[2]) < abs(cube.strides[1]) else "bil"
-    step = BATCH_PIXELS // samples if lines_per_s is None else int(lines_per_s // MESSAGES_PER_S)
+    step = BATCH_PIXELS / samples if lines_per_s is None else lines_per_s / MESSAGES_PER_S
     on_map = isinstance(grid, MapGrid) and {
         "crs": grid.crs,
         "transform": grid.transform,
@@ -42,15 +49,18 @@ def replay(
         **vars(scene.bands),
         scale=calibration.scale,
         ignore=calibration.ignore,
-        saturation=calibration.saturation,
+        saturation=calibration.saturation or (recorded and recorded.saturation),
+        fov_deg=recorded and recorded.fov_deg,
         map=on_map or None,
     ) as sender:
         sender.wait_until_ready()
         began = time.monotonic()
-        for span in spans(lines, max(1, step)):
+        for span in spans(lines, int(min(max(1, step), wire.MAX_LINES))):
             if lines_per_s:
                 time.sleep(max(0.0, began + span.stop / lines_per_s - time.monotonic()))
-            sender.send(cube[span].astype(dtype, copy=False), copy=False)
+            part = cube[span].astype(dtype, copy=False)
+            times, nav = zip(*islice(moments, len(part)), strict=True) if moments else (None, None)
+            sender.send(part, times, nav, copy=False)
             progress(span.stop, lines)
         done = sender.close()
     if sender.lossless and done["lines_scored"] != lines:

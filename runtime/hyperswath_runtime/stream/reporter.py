@@ -3,12 +3,11 @@
 import math
 
 from hyperswath_core.arrays import Array
-from hyperswath_core.geo import MapGrid
 from hyperswath_core.model import Model
 from hyperswath_runtime.objects import DETECTION, ObjectJoiner
 from hyperswath_runtime.stream import wire
 from hyperswath_runtime.stream.backlog import Run
-from hyperswath_runtime.stream.ground import ground_position
+from hyperswath_runtime.stream.ground import ground_position, map_positions
 
 NAMES = DETECTION.names or ()
 FIELDS = (*NAMES, "longitude", "latitude", "time", "model")
@@ -19,8 +18,6 @@ class Reporter:
 
     def __init__(self, start: wire.Start, model: Model, thresholds: Array) -> None:
         self.start, self.model, self.joiner = start, model, ObjectJoiner(thresholds)
-        on_map = start.map
-        self.grid = MapGrid(on_map.crs, on_map.transform, {}) if on_map and on_map.crs else None
         self._moments: dict[int, tuple[float, wire.Fix | None]] = {}  # of lines that hold a peak
         self._reported_to = -1
 
@@ -48,9 +45,8 @@ class Reporter:
     def _describe(self, found: Array) -> list[wire.Header]:
         rows = [dict(zip(NAMES, values, strict=True)) for values in found.tolist()]
         places = [(math.nan, math.nan)] * len(rows)
-        if self.grid and rows:
-            lon, lat = self.grid.lon_lat(found["line"], found["sample"])
-            places = list(zip(lon.tolist(), lat.tolist(), strict=True))
+        if rows and self.start.map and self.start.map.crs:
+            places = map_positions(self.start.map, found["line"], found["sample"])
         for row, place in zip(rows, places, strict=True):
             time, fix = self._moments[row["line"]]
             if fix and self.start.fov_deg:

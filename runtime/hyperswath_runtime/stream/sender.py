@@ -1,6 +1,7 @@
 """The camera's end of a stream."""
 
 import logging
+import math
 import secrets
 import time
 from collections.abc import Callable, Sequence
@@ -15,7 +16,7 @@ from hyperswath_core.arrays import Array
 from hyperswath_core.errors import InputError
 from hyperswath_core.tiling import spans
 from hyperswath_runtime.stream import wire
-from hyperswath_runtime.stream.transport import StreamError, Transport, silence
+from hyperswath_runtime.stream.transport import StreamError, Transport, milliseconds, silence
 
 log = logging.getLogger(__name__)
 
@@ -52,14 +53,15 @@ class Sender:
         assert isinstance(start, wire.Start)
         self.start, self.line = start, start.line
         self.endpoint, self.wait, self.timeout_s = endpoint, wait, timeout_s
+        self._timeout_ms = milliseconds(timeout_s)
         self.lossless = False
         self.lines_dropped = 0  # here, before they were sent
         self._replies: dict[str, wire.Header] = {}
         self._announce = True
         self._transport = Transport(Path(keys) if keys else None)
         self._socket = self._transport.connect(zmq.DEALER, endpoint, 100, 4)
-        self._socket.sndtimeo = round(1000 * timeout_s)
-        self._largest = 0
+        self._socket.sndtimeo = self._timeout_ms
+        self._largest, self._dropped_in_a_row = 0, 0
         self._catch_up()
 
     def __enter__(self) -> "Sender":
@@ -83,8 +85,8 @@ class Sender:
     ) -> None:
         """Send (lines, samples, bands), in any memory order. Without `copy`, never change it.
 
-        For each line, `times` has its Unix time (by default, now), and `nav` its latitude,
-        longitude, height above the ground in metres and heading in degrees, or None.
+        For each line, `times` has its Unix time (by default or if not finite, now), and `nav` its
+        latitude, longitude, height above the ground in metres and heading in degrees, or None.
         """
         start = self.start
         if lines.shape[1:] != (start.samples, start.bands) or lines.dtype.str != start.dtype:
@@ -92,7 +94,11 @@ class Sender:
                 f"The stream takes (lines, {start.samples}, {start.bands}) of {start.dtype}, "
                 f"not {lines.shape} of {lines.dtype.str}."
             )
-        times = [time.time()] * len(lines) if times is None else list(map(float, times))
+        now = time.time()
+        if times is None:
+            times = [now] * len(lines)
+        else:
+            times = [float(moment) if math.isfinite(moment) else now for moment in times]
         fixes = None if nav is None else [_fix(values) for values in nav]
         if {len(times), len(times if fixes is None else fixes)} != {len(lines)}:
             raise InputError("Give one time, and one fix or None, for each line.")
@@ -112,10 +118,13 @@ class Sender:
                 start.layout,
                 fixes and fixes[span],
             )
-            if not self._put(
-                [wire.encode(header), wire.as_frame(part, start.layout)], self.wait, copy
-            ):
+            if self._put([wire.encode(header), wire.as_frame(part, start.layout)], self.wait, copy):
+                self._dropped_in_a_row = 0
+            else:
                 self.lines_dropped += len(part)
+                self._dropped_in_a_row += len(part)
+                # Half, since a broken link may also have lost lines that were sent.
+                self._announce |= self._dropped_in_a_row > wire.MAX_JUMP // 2
             self.line += len(part)
 
     def close(self) -> wire.Header:
@@ -124,6 +133,7 @@ class Sender:
         def end() -> None:
             self._put([wire.encode(wire.End(self.start.stream, self.line))], wait=True)
 
+        self.wait = True  # the `end` may depend on a `start` before it
         try:
             self._catch_up()
             end()
@@ -145,6 +155,8 @@ class Sender:
 
     def _catch_up(self) -> bool:
         """Act on the replies so far. True if the stream had to be announced."""
+        if self._socket.closed:
+            raise StreamError("The stream has ended; make a new Sender.")
         while int(self._socket.get(zmq.EVENTS)) & zmq.POLLIN:
             reply = wire.decode_header(self._socket.recv())
             self._replies[reply["type"]] = reply
@@ -162,7 +174,7 @@ class Sender:
 
     def _await(self, kind: str, ask_again: Callable[[], None]) -> wire.Header:
         while kind not in self._replies:
-            if not self._socket.poll(round(1000 * self.timeout_s)):
+            if not self._socket.poll(self._timeout_ms):
                 raise silence(self.endpoint, self.timeout_s)
             if self._catch_up():
                 ask_again()
@@ -171,10 +183,14 @@ class Sender:
 
 def _fix(values: Sequence[float] | None) -> wire.Fix | None:
     """A receiver with no lock gives NaN or nonsense, which must not cost the line."""
-    if values is None or not np.isfinite(values).all():
+    if values is None:
+        return None
+    names, numbers = wire.Fix.__struct_fields__, np.array(values, float)
+    if numbers.shape != (len(names),):
+        raise InputError(f"A fix is ({', '.join(names)}), not {values!r:.60}.")
+    if not np.isfinite(numbers).all():
         return None
     try:
-        fields = dict(zip(wire.Fix.__struct_fields__, map(float, values), strict=True))
-        return msgspec.convert(fields, wire.Fix)
+        return msgspec.convert(dict(zip(names, numbers.tolist(), strict=True)), wire.Fix)
     except msgspec.ValidationError:
         return None

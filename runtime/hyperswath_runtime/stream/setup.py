@@ -1,6 +1,7 @@
-"""What a runtime scores with. Commands in flight replace it whole."""
+"""How a runtime is set up."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
@@ -11,8 +12,20 @@ from hyperswath_runtime.detector import Detector
 from hyperswath_runtime.stream import wire
 
 
+@dataclass(frozen=True)
+class Options:
+    input: str
+    output: str | None = None
+    lossless: bool = False
+    once: bool = False
+    folder: Path | None = None
+    keep_raw: bool = True
+
+
 @dataclass(frozen=True, eq=False)
 class Setup:
+    """What it scores with. Commands in flight replace it whole."""
+
     model: Model
     false_alarm_rate: float
     dark: Array | None = None

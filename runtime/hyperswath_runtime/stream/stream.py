@@ -4,7 +4,7 @@ import logging
 import time
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import msgspec
@@ -23,8 +23,6 @@ from hyperswath_runtime.stream.reporter import Reporter
 from hyperswath_runtime.stream.setup import Setup
 
 log = logging.getLogger(__name__)
-
-MAX_JUMP = 100_000  # lines; a number further ahead is taken to be corrupt
 
 
 @dataclass(frozen=True)
@@ -53,10 +51,9 @@ class Stream:
         self.setup, self.detector = setup, detector
         self._level_passed = False
         self._reporter = Reporter(start, setup.model, setup.thresholds)
-        self._record(Recording.open)
+        self._record(Recording.open, detector.calibration.saturation)
         self._record(Recording.use, setup, start.line)
         self.announce()
-        self.gap(range(start.line), "not received")
 
     def announce(self) -> None:
         header = wire.decode_header(wire.encode(self.start))
@@ -71,7 +68,7 @@ class Stream:
     def goes_on_with(self, start: wire.Start) -> bool:
         """Whether `start` only announces this stream again."""
         same = msgspec.structs.replace(start, line=self.start.line) == self.start
-        return same and 0 <= start.line - self.next_line <= MAX_JUMP
+        return same and start.line >= self.next_line
 
     def admit(self, header: wire.Lines, cube: Array) -> Run:
         """Check, number and record the lines that are new. The caller queues them."""
@@ -90,17 +87,19 @@ class Stream:
             )
         self.skip_to(header.line)
         run = Run(header.line, cube, header.time, header.nav, time.monotonic())
-        run = run if run.line == self.next_line else run[self.next_line - run.line :]
+        if run.line < self.next_line:  # a copy, or a few new lines would hold a whole frame
+            run = run[self.next_line - run.line :]
+            run = replace(run, cube=run.cube.copy("K"))
         self.next_line = run.stop
         self._count(lines_in=len(run.cube))
         if self.recording:
-            self._record(Recording.add_lines, run, size=cube.nbytes)
+            self._record(Recording.add_lines, run, size=run.cube.nbytes)
         return run
 
     def skip_to(self, line: int) -> None:
-        if line > self.next_line + MAX_JUMP:
+        if line > self.next_line + wire.MAX_JUMP:
             raise InputError(
-                f"Line {line} is over {MAX_JUMP:,} past {self.next_line}; start a new stream."
+                f"Line {line} is over {wire.MAX_JUMP:,} past {self.next_line}; send `start` again."
             )
         self.gap(range(self.next_line, line), "not received")
         self.next_line = max(self.next_line, line)
@@ -161,16 +160,18 @@ class Stream:
         found = (self.wrong_level, (self.drift or 0) > DRIFT_LIMIT and drifted)
         return [text for text in found if text]
 
-    def finish(self, reason: str) -> wire.Header:
+    def finish(self, reason: str, problem: str | None) -> wire.Header:
         """Score what waits, close the files, and give the `done` reply."""
         self.drain()
         self._report(self._reporter.close())
         if recording := self.recording:
             recorder = self.outlets.recorder
             recorder.submit_last(
-                lambda: recording.close(None if recorder.problem else self.next_line)
+                lambda: recording.close(
+                    None if recorder.problem else self.next_line, recorder.note_progress
+                )
             )
-        problem = None if self._level_passed else self.wrong_level
+        problem = problem or (None if self._level_passed else self.wrong_level)
         ending = {"line": self.next_line, "reason": reason, "problem": problem, **self.counts}
         self._publish("events", "end", **ending)
         log.info(

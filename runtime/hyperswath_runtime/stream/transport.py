@@ -15,6 +15,7 @@ from hyperswath_runtime.stream.wire import MAX_DATA_BYTES
 
 Socket = zmq.Socket[bytes]
 LINGER_MS = 1000
+LONGEST_WAIT_S = 86_400
 # ZeroMQ drops the connection at this size without a word. Frames between the protocol's limit
 # and this one get a reply that says what is wrong.
 MAX_FRAME_BYTES = 2 * MAX_DATA_BYTES
@@ -29,6 +30,12 @@ def silence(endpoint: str, timeout_s: float) -> StreamError:
         f"No runtime answered at {endpoint} in {timeout_s:g} s. Is `hyperswath run` listening "
         "there, and does it allow these keys?"
     )
+
+
+def milliseconds(timeout_s: float) -> int:
+    if not 0 <= timeout_s <= LONGEST_WAIT_S:
+        raise InputError(f"A timeout is from 0 to {LONGEST_WAIT_S:,} s, not {timeout_s:g}.")
+    return round(1000 * timeout_s)
 
 
 class Transport:
@@ -91,9 +98,7 @@ class Transport:
         socket.rcvhwm, socket.sndhwm = receive_queue, send_queue
         socket.maxmsgsize, socket.linger, socket.ipv6 = MAX_FRAME_BYTES, 0, "[" in endpoint
         if self.keys_folder:
-            socket.curve_publickey, socket.curve_secretkey = keys.read_key(
-                self.keys_folder / keys.OWN
-            )
+            socket.curve_publickey, socket.curve_secretkey = keys.read_own(self.keys_folder)
         return socket
 
     def _admit_only(self, allowed: Path) -> None:

@@ -16,6 +16,7 @@ VERSION = 1
 MAX_HEADER_BYTES = 1 << 20
 MAX_DATA_BYTES = 32 << 20
 MAX_LINES = 4096  # in one message
+MAX_JUMP = 100_000  # lines; a number further ahead is taken to be corrupt
 TOPICS = ("scores", "detections", "lines", "events", "status")
 
 Header = dict[str, Any]
@@ -122,6 +123,8 @@ def encode(message: Request | Header) -> bytes:
 
 def decode_request(frames: Sequence[memoryview]) -> tuple[Request, Array]:
     """The header and its data: a view of the lines, the bytes of a model, or nothing."""
+    if frames[0].nbytes > MAX_HEADER_BYTES:
+        raise InputError(f"The header is over the limit of {MAX_HEADER_BYTES:,} bytes.")
     request: Request = _decode(frames[0], _REQUESTS)
     expected = 2 if isinstance(request, Lines | Model) else 1
     if len(frames) != expected:
@@ -143,7 +146,7 @@ def decode_request(frames: Sequence[memoryview]) -> tuple[Request, Array]:
 
 
 def decode_header(frame: memoryview | bytes) -> Header:
-    """A reply's or a published message's."""
+    """A reply's or a published message's, which a crowd of detections makes long."""
     header: Header = _decode(memoryview(frame), msgspec.json.Decoder(dict))
     return header
 
@@ -165,8 +168,6 @@ def as_frame(cube: Array, layout: str) -> Array:
 
 
 def _decode(frame: memoryview, decoder: msgspec.json.Decoder[Any]) -> Any:
-    if frame.nbytes > MAX_HEADER_BYTES:
-        raise InputError(f"The header is over the limit of {MAX_HEADER_BYTES:,} bytes.")
     try:
         if (version := _VERSIONS.decode(frame).v) == VERSION:
             return decoder.decode(frame)
