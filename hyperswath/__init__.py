@@ -4,10 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from hyperswath_runtime.stim.descriptors import stim_descriptors
-
     from hyperswath_core.errors import HyperswathError
     from hyperswath_runtime.detector import Detector
+    from hyperswath_runtime.stim.descriptors import stim_descriptors
     from hyperswath_runtime.stream.sender import Sender
     from hyperswath_runtime.stream.subscriber import Subscriber
 

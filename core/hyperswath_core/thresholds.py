@@ -16,6 +16,7 @@ LEAST_ALARMS = 20
 # A small scene has not shown the rarer kinds of background, so its tail looks too short. It is
 # taken to fall no faster than this, in log-odds for each factor of e, up to this many pixels.
 SMALL_SCENE_SPREAD, SMALL_SCENE_PIXELS = 1.5, 1000
+BEND = 4.0  # log-odds under the ceiling
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,8 +26,12 @@ class Thresholds:
     pixels: int  # of background that they were fitted on
 
     @classmethod
-    def fit(cls, background: Array) -> "Thresholds":
-        """Read (pixels, classes) scores off where there are enough, and go on exponentially."""
+    def fit(cls, background: Array, ceiling: Array | float = np.inf) -> "Thresholds":
+        """Read (pixels, classes) scores off where there are enough, and go on exponentially.
+
+        Scores level off at about `ceiling`, that of the marked targets. A tail that ran on past it
+        would find nothing, so the extrapolation bends towards it.
+        """
         anchor = min(max(LEAST_ALARMS / len(background), RATES[0]), RATES[-1])
         start = np.quantile(background, 1 - min(10 * anchor, 0.5), axis=0)
         spread = np.nanmean(np.where(background >= start, background - start, np.nan), axis=0)
@@ -35,7 +40,12 @@ class Thresholds:
         )
         read = np.quantile(background, 1 - np.maximum(RATES, anchor), axis=0)
         beyond = np.log(anchor / RATES).clip(0)[:, None] * spread
-        return cls(RATES, read + beyond, len(background))
+        knee, scores = np.maximum(read[0], ceiling - BEND), read + beyond
+        with np.errstate(all="ignore"):  # where there is no room to bend in, `bent` is not used
+            room = ceiling - knee
+            bent = ceiling - room * np.exp((knee - scores) / room)
+            scores = np.where((scores > knee) & (room > 0), bent, scores)
+        return cls(RATES, scores, len(background))
 
     def at(self, rate: float) -> Array:
         """One threshold per class."""

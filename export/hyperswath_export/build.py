@@ -49,7 +49,7 @@ def assemble_model(bags: Bags, points: Sequence[Point], fitted: Fitted, seed: in
     teacher, tile_vectors = export_teacher(fitted.context, _test_tile(bags, fitted.context.halo))
     context = ContextMode(teacher, pixel)
     context.prove(tile_vectors)
-    thresholds = fit_thresholds(bags, fitted.separation, pixel, context)
+    thresholds = fit_thresholds(bags, fitted, pixel, context)
     picks, targets = pick_targets(bags, points, fitted.guess, pixel, thresholds["pixel"], recipe)
     return Model(
         classes=bags.classes,

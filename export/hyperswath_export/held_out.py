@@ -10,30 +10,43 @@ from hyperswath_core.tiling import spans
 from hyperswath_runtime.backends.base import Backend
 from hyperswath_runtime.context import ContextMode
 from hyperswath_train.bags import Bags
+from hyperswath_train.fit import Fitted
 from hyperswath_train.hypergraphs import BAG_PIXELS, BAG_SIDE
-from hyperswath_train.separation import Separation
 
 BAGS_AT_ONCE = 10
 MOST_SET_ASIDE = 0.25  # of the bags; if more look like the target, that is the background
 
 
 def fit_thresholds(
-    bags: Bags, separation: Separation, pixel: Backend, context: ContextMode
+    bags: Bags, fitted: Fitted, pixel: Backend, context: ContextMode
 ) -> dict[Mode, Thresholds]:
     """Bags that plainly hold an unmarked target are set aside, or it would set the threshold."""
-    clear = ~separation.is_target(torch.from_numpy(bags.held_out)).any(1).numpy()
+    clear = ~fitted.separation.is_target(torch.from_numpy(bags.held_out)).any(1).numpy()
     clear |= clear.mean() < 1 - MOST_SET_ASIDE
     spectra, corners = bags.held_out[clear], bags.held_out_corners[clear]
     valid = np.isfinite(spectra[..., 0])
-    in_context = [_in_context(bags, corners[s], context) for s in spans(len(corners), BAGS_AT_ONCE)]
+    best = bags.best_of_each_group(fitted.guess.pick.sum(1).numpy())
+
+    def fit(background: Array, positives: Array) -> Thresholds:
+        peaks = np.where(bags.labels[best], np.nanmax(positives, 1), np.nan)
+        return Thresholds.fit(background[valid], np.nanmedian(peaks, 0))
+
     return {
-        "pixel": Thresholds.fit(pixel.score([spectra])[valid]),
-        "context": Thresholds.fit(np.concatenate(in_context)[valid]),
+        "pixel": fit(*(pixel.score([x]) for x in (spectra, bags.positives[best]))),
+        "context": fit(
+            *(_in_context(bags, x, context) for x in (corners, bags.positive_corners[best]))
+        ),
     }
 
 
 def _in_context(bags: Bags, corners: Array, context: ContextMode) -> Array:
-    """(bags, 25, classes): each with its halo, one under the other in a single tile."""
+    """(bags, 25, classes)."""
+    parts = spans(len(corners), BAGS_AT_ONCE)
+    return np.concatenate([_one_tile(bags, corners[part], context) for part in parts])
+
+
+def _one_tile(bags: Bags, corners: Array, context: ContextMode) -> Array:
+    """The bags, each with its halo, lie one under the other."""
     halo = context.teacher.halo
     side = BAG_SIDE + 2 * halo
     windows = bags.sources.cut(corners - [0, halo, halo], side)

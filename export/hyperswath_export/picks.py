@@ -30,7 +30,7 @@ def pick_targets(
     kinds = bags.labels.argmax(1)
     scores = pixel.score([bags.positives])[np.arange(len(kinds)), :, kinds]
     merit = guess.pick.numpy() if recipe.implants else np.nan_to_num(scores, nan=-np.inf)
-    best = _best_of_each_group(bags, merit.max(1))
+    best = bags.best_of_each_group(merit.max(1))
     at, floors, picks = merit[best].argmax(1), thresholds.at(DOUBTFUL_RATE), []
     for bag, index in zip(best, at, strict=True):
         point, (scene, *corner) = points[bags.groups[bag]], bags.positive_corners[bag].tolist()
@@ -55,7 +55,7 @@ def pick_targets(
 
 def examples(bags: Bags, guess: Guess) -> Array:
     """(classes, bags, 25, used bands), padded with NaN: what `evaluate` trains its baselines on."""
-    best = _best_of_each_group(bags, guess.pick.sum(1).numpy())
+    best = bags.best_of_each_group(guess.pick.sum(1).numpy())
     chosen = [best[own[best]][:MOST_EXAMPLES] for own in bags.labels.T]
     kept = np.full(
         (len(chosen), max(map(len, chosen)), *bags.positives.shape[1:]), np.nan, np.float32
@@ -63,8 +63,3 @@ def examples(bags: Bags, guess: Guess) -> Array:
     for row, own in zip(kept, chosen, strict=True):
         row[: len(own)] = bags.positives[own]
     return kept
-
-
-def _best_of_each_group(bags: Bags, merit: Array) -> Array:
-    order = np.lexsort((-merit, bags.groups))
-    return np.asarray(order[np.unique(bags.groups[order], return_index=True)[1]])

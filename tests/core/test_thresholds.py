@@ -22,3 +22,12 @@ def test_the_user_is_told_only_of_a_rate_that_was_not_measured(caplog):
     assert not caplog.text
     fitted.tell_if_extrapolated(1e-4)
     assert "0.0001 is extrapolated" in caplog.text
+
+
+def test_an_extrapolated_threshold_stays_under_the_marked_targets_scores():
+    background = np.random.default_rng(0).exponential(2, (800, 2)) - 8
+    free, bent = Thresholds.fit(background), Thresholds.fit(background, np.array([7, -5]))
+    assert bent.at(1e-3)[0] < bent.at(1e-4)[0] < bent.at(1e-6)[0] < 7 < free.at(1e-4)[0]
+    assert bent.at(0.05)[0] == free.at(0.05)[0]
+    # Targets that score like measured background say nothing of where scores level off.
+    assert bent.at(1e-4)[1] == free.at(1e-4)[1]

@@ -50,6 +50,11 @@ class Bags:
     held_out_corners: Array
     sources: Sources  # cuts any other window of the scenes
 
+    def best_of_each_group(self, merit: Array) -> Array:
+        """The index of each point's positive bag of the highest merit."""
+        order = np.lexsort((-merit, self.groups))
+        return np.asarray(order[np.unique(self.groups[order], return_index=True)[1]])
+
 
 def make_bags(scenes: Sequence[Scene], points: Sequence[Point], seed: int) -> Bags:
     if not points:

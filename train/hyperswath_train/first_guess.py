@@ -72,7 +72,7 @@ def _match(z: Tensor, groups: Tensor) -> Tensor:
     )
     sigmas = _largest(answers, homes).clamp(min=1)
     others = (points[:, None] != groups)[..., None]
-    return AGREEMENT * (sigmas.log() * others).sum(0) / math.sqrt(max(len(points) - 1, 1))
+    return torch.sum(sigmas.log() * others, 0) * AGREEMENT / math.sqrt(max(len(points) - 1, 1))
 
 
 def _settle(z: Tensor, merit: Tensor, groups: Tensor) -> tuple[Tensor, Tensor, Tensor]:
