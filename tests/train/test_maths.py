@@ -48,8 +48,11 @@ def test_eq_14_by_a_plain_loop(seed):
 
 @given(seeds)
 def test_eqs_10_and_13_by_a_plain_loop(seed):
-    x, valid = uniform(seed, 25, 4), torch.ones(1, 25, 1)
-    kernel, distances = hypergraphs.spatial_kernel(8, 3.0), hypergraphs.squared_distances(x[None])
+    x, valid = uniform(seed, 25, 4), torch.ones(1, 25, 1).double()
+    kernel, distances = (
+        hypergraphs.spatial_kernel(8, 3.0),
+        hypergraphs.squared_distances(x[None], valid),
+    )
     spatial = hypergraphs.spatial_incidence(distances, valid, kernel, 0.5)[0]
     spectral = hypergraphs.spectral_incidence(distances, valid, 10, 1.0)[0]
     for centre in range(25):
@@ -64,9 +67,11 @@ def test_eqs_10_and_13_by_a_plain_loop(seed):
 
 
 def test_duplicates_share_a_hyperedge_and_invalid_pixels_join_none():
-    x, valid = uniform(0, 1, 25, 4), torch.ones(1, 25, 1)
+    x, valid = uniform(0, 1, 25, 4), torch.ones(1, 25, 1).double()
     x[0, :15], valid[0, 3] = x[0, 0], 0
-    incidence = hypergraphs.spectral_incidence(hypergraphs.squared_distances(x), valid, 10, 1.0)
+    incidence = hypergraphs.spectral_incidence(
+        hypergraphs.squared_distances(x, valid), valid, 10, 1.0
+    )
     assert incidence[0, 0].round().tolist() == [1, 1, 1, 0] + [1] * 11 + [0] * 10
     laplacian = hypergraphs.laplacian(hypergraphs.propagation(incidence))[0]
     assert not laplacian[3].any()
@@ -134,3 +139,10 @@ def test_the_bag_loss_has_a_gradient_where_probabilities_round_to_one():
     scores = torch.full((1, 25, 1), 40.0, requires_grad=True)
     losses.bag_loss(scores, torch.ones(1, 25, 1), torch.zeros(1, 1)).sum().backward()
     assert_close(scores.grad, torch.ones(1, 25, 1))
+
+
+def test_a_flat_bag_far_from_the_mean_stays_flat_in_fp32_beside_invalid_pixels():
+    valid = (torch.arange(25) % 5 < 3).float().reshape(1, 25, 1)
+    x = 100 * uniform(0, 1, 1, 200).float() * valid
+    apart = hypergraphs.relative(hypergraphs.squared_distances(x, valid), valid)
+    assert (apart * valid * valid.mT).max() < 1e-4

@@ -11,9 +11,10 @@ BAG_SIDE = 5
 BAG_PIXELS = BAG_SIDE**2
 
 
-def squared_distances(x: Tensor) -> Tensor:
-    """(bags, pixels, features) to (bags, pixels, pixels)."""
-    x = x - x.mean(-2, keepdim=True)  # else FP32 loses the small distances in the Gram form
+def squared_distances(x: Tensor, valid: Tensor) -> Tensor:
+    """(bags, pixels, features) to (bags, pixels, pixels). `valid` is (bags, pixels, 1), 1 or 0."""
+    # Off the valid pixels' mean, or FP32 loses their small distances in the Gram form.
+    x = x - valid.transpose(-1, -2) @ x / valid.sum(-2, keepdim=True).clamp(min=1)
     norms = (x * x).sum(-1, keepdim=True)
     return (norms + norms.transpose(-1, -2) - 2 * x @ x.transpose(-1, -2)).clamp(min=0)
 
@@ -32,12 +33,12 @@ def nearest(distances: Tensor, neighbours: int) -> Tensor:
 def spatial_kernel(neighbours: int, sigma_r: float) -> Tensor:
     """The part of Eq. 10 that depends on position alone, (pixels, pixels)."""
     side = torch.arange(BAG_SIDE, dtype=torch.float32)
-    distances = squared_distances(torch.cartesian_prod(side, side))
+    distances = squared_distances(torch.cartesian_prod(side, side), torch.ones(BAG_PIXELS, 1))
     return nearest(distances, neighbours) * torch.exp(-distances / (2 * sigma_r**2))
 
 
 def spatial_incidence(distances: Tensor, valid: Tensor, kernel: Tensor, sigma_x: float) -> Tensor:
-    """Eq. 10, from the squared distances between spectra. `valid` is (bags, pixels, 1), 1 or 0."""
+    """Eq. 10, from the squared distances between spectra."""
     return _isolate(kernel * _gaussian(distances, sigma_x), valid)
 
 

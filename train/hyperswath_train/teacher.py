@@ -83,7 +83,9 @@ class Teacher(nn.Module):
 
     def operators(self, x: Tensor, valid: Tensor) -> Operators:
         recipe = self.recipe
-        apart = [hypergraphs.squared_distances(nodes) for nodes in (x, self.frozen.eval()(x))]
+        apart = [
+            hypergraphs.squared_distances(nodes, valid) for nodes in (x, self.frozen.eval()(x))
+        ]
         if recipe.relative_sigmas:
             apart = [hypergraphs.relative(distances, valid) for distances in apart]
         spatial = hypergraphs.spatial_incidence(apart[0], valid, self.kernel, recipe.sigma_x)
