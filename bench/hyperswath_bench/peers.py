@@ -69,3 +69,10 @@ def calibrated(scorer: Scorer, calibration: Calibration, bands: int, lines_per_c
         return np.concatenate(scores).reshape(*raw.shape[:2], -1)
 
     return score
+
+
+def plainly_calibrated(scorer: Scorer, calibration: Calibration) -> Scorer:
+    """The same in one expression on the whole batch, as most would write it."""
+    dark, white = (np.asarray(x, np.float32) for x in (calibration.dark, calibration.white))
+    gain = 1 / (white - dark)
+    return lambda raw: scorer(((raw - dark) * gain).reshape(-1, raw.shape[-1]))

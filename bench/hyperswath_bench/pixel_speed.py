@@ -5,7 +5,13 @@ from functools import partial
 
 import numpy as np
 
-from hyperswath_bench.peers import Scorer, calibrated, onnx_runtime, stock_runtimes
+from hyperswath_bench.peers import (
+    Scorer,
+    calibrated,
+    onnx_runtime,
+    plainly_calibrated,
+    stock_runtimes,
+)
 from hyperswath_bench.report import Table
 from hyperswath_bench.timing import Timing, race
 from hyperswath_bench.workloads import random_model, raw_lines
@@ -18,6 +24,7 @@ from hyperswath_runtime.detector import Detector, available_cores
 LINES, SAMPLES = 10, 1000
 PIXELS = LINES * SAMPLES
 BIL, BIP, TWO_CORES, PEAK = "ours, BIL", "ours, BIP", "ours, BIL, two cores", "FMA peak"
+PLAIN = "plain NumPy + ONNX Runtime"
 SPECTRUM_CALLS = 20  # in one timed run, as a single call is not far above the clock's own cost
 
 
@@ -30,7 +37,7 @@ def pixel_speed(band_counts: Sequence[int], runs: int, progress: Progress) -> li
         batches += _rows(bands, batch, "ns/pixel", 1e9 / PIXELS)
         spectra += _rows(bands, single, "us", 1e6 / SPECTRUM_CALLS)
         speed = {name: 1 / timing.median_s for name, timing in batch.items()}
-        best_peer = max(value for name, value in speed.items() if name.startswith("NumPy"))
+        best_peer = max(value for name, value in speed.items() if "NumPy" in name)
         ratios = [
             ("speed over the best stock runtime", speed[BIL] / best_peer, 2.0),
             ("share of the FMA peak", speed[BIL] / speed[PEAK], 0.7),
@@ -82,6 +89,7 @@ def _time_batch(model: Model, runs: int) -> dict[str, Timing]:
         if (error := probability_error(peer(bil), ours.score(bil))) > 1e-5:
             raise BackendError(f"{name} and the kernel differ by {error:.2g} in probability.")
         contenders[f"NumPy + {name}"] = partial(peer, bil)
+    contenders[PLAIN] = partial(plainly_calibrated(onnx_runtime(model.student), calibration), bil)
     return race(contenders, runs)
 
 
