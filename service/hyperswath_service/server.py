@@ -33,8 +33,11 @@ def serve(model: Model, settings: Settings, host: str, port: int, token: str | N
 
         class Server(uvicorn.Server):
             def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+                self.should_exit = True  # and no more: a second signal would deadlock on a lock
+
+            async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
                 service.stopping.set()  # ends the live feeds, which uvicorn would wait for
-                self.should_exit = True
+                await super().shutdown(sockets)
 
         server = Server(
             uvicorn.Config(

@@ -22,7 +22,8 @@ def test_a_real_scene_from_points_to_a_stream(tmp_path):
     task = tmp_path / "abu-urban-1.0"
     printed = hyperswath("train", "train.hdr", "--points", "points.csv", "-o", "m.hsw", cwd=task)
     assert "In doubt: 0 of 4" in printed
-    assert Image.open(task / "m.hsw.png").width > 500
+    with Image.open(task / "m.hsw.png") as picture:
+        assert picture.width > 500
     hyperswath("export", "m.hsw", "--onnx", "m.onnx", cwd=task)
     assert "extrapolated" in hyperswath("detect", "m.hsw", "test.hdr", "-o", "file", cwd=task)
     with running(task / "m.hsw", "--lossless", "--once", "-o", task / "live") as runtime:
@@ -41,7 +42,8 @@ def test_the_demo_finds_its_targets(tmp_path):
     found, of = map(int, re.search(r"Targets found: (\d+) of (\d+)", printed).groups())
     assert found >= 0.9 * of > 50
     assert int(re.search(r"False alarms: +(\d+)", printed)[1]) < 200
-    assert Image.open(tmp_path / "demo/results/quicklook.png").height > 500
+    with Image.open(tmp_path / "demo/results/quicklook.png") as picture:
+        assert picture.height > 500
 
 
 def test_bench_names_the_hardware_and_times_every_peer(tmp_path):
