@@ -7,6 +7,7 @@ import numpy as np
 from hyperswath_core.arrays import Array
 
 RIDGE = 1e-4
+MAD_TO_SIGMA = 1.4826  # a normal distribution's deviation over its median absolute deviation
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag
 
+from hyperswath_core.background import MAD_TO_SIGMA
 from hyperswath_train.bags import Bags
 from hyperswath_train.first_guess import Guess
 from hyperswath_train.pixels import SIDE, Pixels
@@ -66,7 +67,7 @@ def separate(bags: Bags, pixels: Pixels, guess: Guess) -> Separation:
     spill = _spill(near - level, guess.pick * guess.trust[:, None], labels)
     deviation = response[pixels.outside] - response[pixels.outside].median(0).values
     return Separation(
-        weight, clean, local, spill, mean, filters, 1.4826 * deviation.abs().median(0).values
+        weight, clean, local, spill, mean, filters, MAD_TO_SIGMA * deviation.abs().median(0).values
     )
 
 

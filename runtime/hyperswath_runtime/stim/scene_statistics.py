@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from hyperswath_core.arrays import Array
-from hyperswath_core.background import Background
+from hyperswath_core.background import MAD_TO_SIGMA, Background
 from hyperswath_runtime.stim.layout import RUN, aligned, lay_out, padded
 from hyperswath_runtime.stim.matrix_kernels import add_scatter, invert_factor, whiten
 from hyperswath_runtime.stim.source import Source, Tile
@@ -16,7 +16,6 @@ OUTLIER_RIDGE = 1.0  # wide, or the noise of many bands would drown a patch that
 OUTLIER_SPREADS = 3.0  # of the log distance, above its median
 LEAST_SPREAD = 0.12  # so that the tail of plain noise is never an outlier
 MOST_OUTLIERS = 0.03  # of the pixels; more are background, such as the shore of a sea
-MAD_TO_SIGMA = 1.4826
 
 
 @dataclass(frozen=True, eq=False)

@@ -24,10 +24,6 @@ def address(array: Array) -> int:
     return int(array.__array_interface__["data"][0])
 
 
-def round_up(size: int, multiple: int) -> int:
-    return -(-size // multiple) * multiple
-
-
 class Network:
     """Owns the packed arrays; `address` is valid for as long as it lives."""
 
