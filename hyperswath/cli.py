@@ -38,6 +38,7 @@ EXTRAS = {
     "pymoo": "train",
     "spectral": "bench",
     "threadpoolctl": "bench",
+    "distributed": "dask",
     "fastapi": "service",
     "uvicorn": "service",
     "prometheus_client": "service",
