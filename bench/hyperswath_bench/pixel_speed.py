@@ -19,7 +19,8 @@ from hyperswath_core.errors import BackendError
 from hyperswath_core.model import Model, probability_error
 from hyperswath_core.tiling import Progress
 from hyperswath_runtime.backends.cpu.peak import multiply_add
-from hyperswath_runtime.detector import Detector, available_cores
+from hyperswath_runtime.cores import available_cores
+from hyperswath_runtime.detector import Detector
 
 LINES, SAMPLES = 10, 1000
 PIXELS = LINES * SAMPLES

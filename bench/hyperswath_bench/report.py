@@ -16,7 +16,7 @@ class Table:
 
 
 def hardware() -> dict[str, str]:
-    from hyperswath_runtime.detector import available_cores
+    from hyperswath_runtime.cores import available_cores
     from hyperswath_runtime.simd.machine import INSTRUCTIONS
 
     facts = Path("/proc/cpuinfo")

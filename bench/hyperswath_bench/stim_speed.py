@@ -16,8 +16,9 @@ from hyperswath_bench.stim_loop import descriptors_by_loop
 from hyperswath_bench.timing import race
 from hyperswath_core.arrays import Array
 from hyperswath_core.tiling import Progress
-from hyperswath_runtime.detector import available_cores
-from hyperswath_runtime.stim.descriptors import RADIUS, stim_descriptors
+from hyperswath_runtime.cores import available_cores
+from hyperswath_runtime.stim.descriptors import stim_descriptors
+from hyperswath_runtime.stim.reach import RADIUS
 from hyperswath_runtime.stim.scorer import Stim
 
 SIDE, LOOP_SIDE, TILE_SIDE = 288, 16, 64

@@ -3,6 +3,7 @@
 import logging
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -107,13 +108,39 @@ class Calibration:
 
     def apply(self, raw: Array, used: Array, samples: slice | Array = WHOLE_LINE) -> Array:
         """The used bands of (..., samples, bands) in float32, all NaN at an invalid pixel."""
-        raw = raw if len(used) == raw.shape[-1] else raw[..., used]
-        valid = self.usable(raw).all(-1) & raw.any(-1)
+        runs = _runs(used)
         with np.errstate(all="ignore"):
-            if self.dark is not None or self.scale != 1:
-                gain, offset = self.affine(used, samples)
-                valid &= np.isfinite(gain).all(-1)
-                raw = raw * gain + offset
-            values = raw.astype(np.float32)
+            values = _joined(raw, runs)
+            valid = _valid(values, *self.limits(raw.dtype))
+            if self.dark is not None:
+                span = _joined(self._span[samples], runs)
+                valid &= ~np.isnan(span).any(-1)
+                values -= _joined(self.dark[samples], runs)
+                values /= span
+            elif self.scale != 1:
+                values /= self.scale
         values[~valid] = np.nan
         return values
+
+
+def _runs(used: Array) -> list[slice]:
+    """NumPy copies runs of bands several times faster than it picks them by index."""
+    starts = np.flatnonzero(used[1:] != used[:-1] + 1) + 1
+    return [slice(used[a], used[b - 1] + 1) for a, b in pairwise([0, *starts, len(used)])]
+
+
+def _joined(values: Array, runs: list[slice]) -> Array:
+    out = np.empty((*values.shape[:-1], sum(run.stop - run.start for run in runs)), np.float32)
+    return np.concatenate([values[..., run] for run in runs], -1, out, casting="unsafe")
+
+
+def _valid(values: Array, saturation: float, ignore: float) -> Array:
+    # The whole array's range is quicker to find than each pixel's, and usually settles it.
+    low, high = values.min(initial=0), values.max(initial=0)
+    valid = values[..., values.shape[-1] // 2] != 0
+    if not (low > -LARGEST_VALUE and high < saturation and valid.all()):
+        lows, highs = values.min(-1), values.max(-1)
+        valid = (lows > -LARGEST_VALUE) & (highs < saturation) & ((lows != 0) | (highs != 0))
+    if not (np.isnan(ignore) or low > ignore or high < ignore):
+        valid &= (values != ignore).all(-1)
+    return np.asarray(valid)

@@ -18,16 +18,11 @@ from hyperswath_core.model_file import load_model
 from hyperswath_core.resampling import find_resampling
 from hyperswath_runtime.backends import backend_class, choose_backend
 from hyperswath_runtime.context import ContextMode
+from hyperswath_runtime.cores import thread_count
 
 log = logging.getLogger(__name__)
 
 NDARRAY = np.ndarray  # looking it up in `np` shows in the time of one spectrum
-
-
-def available_cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
 
 
 class Detector:
@@ -44,10 +39,8 @@ class Detector:
         threads: int | None = None,
         bands: Bands | None = None,
     ) -> None:
-        if threads is not None and threads < 1:
-            raise InputError(f"The number of threads must be at least 1, not {threads}.")
         self.model, self.calibration = model, calibration or Calibration()
-        self.threads = threads or available_cores()
+        self.threads = thread_count(threads)
         student, typical = model.student, model.typical
         self.resampling = find_resampling(
             model.bands, student.bands, student.used, bands or Bands()

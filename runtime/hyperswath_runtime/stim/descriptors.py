@@ -1,25 +1,22 @@
 """STIM's three descriptors, as published or with the energy measured against a guarded ring."""
 
 from dataclasses import dataclass
-from numbers import Integral
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from hyperswath_core.arrays import Array
 from hyperswath_core.calibration import Calibration
-from hyperswath_core.errors import InputError
 from hyperswath_core.tiling import Progress, no_progress
 from hyperswath_runtime.stim.gram_kernels import solve_windows
 from hyperswath_runtime.stim.layout import aligned, lay_out
+from hyperswath_runtime.stim.reach import RADIUS, check_radius, reach_of
 from hyperswath_runtime.stim.scene_statistics import Whitening, fit_background
 from hyperswath_runtime.stim.source import ALL, Source, Tile, check_cube
 from hyperswath_runtime.stim.window_kernels import band_entropy, box_sums, distances_to_mean
 
 NAMES = ("spatial energy", "spectral uncertainty", "statistical divergence")
-RADIUS, LARGEST_RADIUS = 3, 5
 LEAST_RIDGE = 1e-8  # of the background's; it gives a flat window a covariance
-RING_WIDTH = 4  # pixels, round the guard window
 CLUTTER_POWER = 0.75
 FAR = 2  # a squared whitened length, per band; the background's mean is under 1
 LEAST_DISTANCE = 0.01  # squared and whitened; it keeps the logarithm of a flat area finite
@@ -36,18 +33,6 @@ def stim_descriptors(cube: ArrayLike, radius: int = RADIUS, *, threads: int | No
     check_cube(cube, Calibration())
     source = Source(cube, Calibration(), np.arange(cube.shape[2]), threads)
     return Descriptors(Whitening.of(fit_background(source)), radius).of(source)
-
-
-def check_radius(radius: object) -> None:
-    if not isinstance(radius, Integral) or not 1 <= int(radius) <= LARGEST_RADIUS:
-        raise InputError(
-            f"The radius must be a whole number from 1 to {LARGEST_RADIUS}, not {radius}."
-        )
-
-
-def reach_of(radius: int, guarded: bool) -> int:
-    """How many pixels to each side a descriptor depends on."""
-    return int(radius) + RING_WIDTH * guarded
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,7 +10,7 @@ import msgspec
 from hyperswath_core.errors import InputError
 from hyperswath_core.files import atomic_path
 from hyperswath_core.thresholds import RATES
-from hyperswath_runtime.stim.descriptors import RADIUS, check_radius, reach_of
+from hyperswath_runtime.stim.reach import RADIUS, check_radius, reach_of
 
 Kind = Literal["default", "paper"]
 Weights = tuple[float, float, float]

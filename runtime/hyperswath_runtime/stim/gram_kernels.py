@@ -60,9 +60,12 @@ def solve_windows(
     neighbours = (down + skip) * pitch + across + skip
     _solve(spectra, valid, skip, neighbours, places, dots, shifts, scratch, forms, logdets)
     t, n = forms[:, :samples], np.maximum(counts, 1)
-    return (n - 1) * (n - 1 - t).clip(0) / (n * (1 + t)), logdets[:, :samples] + np.log((1 + t) / n)
+    return (n - 1) * np.maximum(n - 1 - t, 0) / (n * (1 + t)), logdets[:, :samples] + np.log(
+        (1 + t) / n
+    )
 
 
+@lru_cache(8)
 def _window(side: int) -> tuple[Array, Array]:
     """The line and sample of each of a window's pixels, with the centre last."""
     return np.divmod(np.roll(np.arange(side**2), side**2 // 2), side)

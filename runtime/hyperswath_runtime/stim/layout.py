@@ -35,7 +35,7 @@ def lay_out(values: Array, down: Array, across: Array, origin: Array) -> tuple[A
     """
     count = len(down) * len(across)
     spectra, valid = aligned(count + SLACK, padded(len(origin))), np.zeros(count + SLACK)
-    _copy(np.ascontiguousarray(values), down, across, origin, spectra, valid)
+    _copy(values, down, across, origin, spectra, valid)
     spectra[count:] = 0
     return spectra, valid[:count].reshape(len(down), len(across))
 

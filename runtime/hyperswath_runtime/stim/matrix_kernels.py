@@ -30,21 +30,61 @@ def _block(left: Pointer, a: Any, right: Pointer, b: Any, count: int) -> Any:
 
 
 @kernel
-def add_scatter(spectra: Array, scatter: Array, sums: Array) -> None:
-    """Add spectra' spectra to the lower triangle of `scatter`, and their sum to `sums`."""
-    x, out, width = start_of(spectra), start_of(scatter), spectra.shape[1]
-    for first in range(0, len(spectra), CHUNK):
-        at, count = first * width, min(CHUNK, len(spectra) - first)
-        for column in range(0, width, RUN):
-            total = load(2, start_of(sums), column, LANES)
-            for k in range(count):
-                total = add(total, load(2, x, at + k * width + column, LANES))
-            store(total, start_of(sums), column, LANES)
-            for row in range(column, width, ROWS):
-                low, high = _block(x, (at + row, 1, width), x, (at + column, width), count)
-                to = row * width + column
-                store(add(low, load(ROWS, out, to, width)), out, to, width)
-                store(add(high, load(ROWS, out, to + LANES, width)), out, to + LANES, width)
+def add_scatter(values: Array, chunk: Array, origin: Array, sums: Array, scatter: Array) -> int:
+    """Add the valid spectra to `sums` and their products to a lower triangle; give their number.
+
+    They are measured from the first of them, which is left in `origin`: a constant band then has
+    exactly no variance. `chunk` is scratch, of (CHUNK, padded bands).
+    """
+    chunk[:, len(origin) :] = 0
+    total = count = 0
+    for pixel in range(len(values)):
+        spectrum, target = values[pixel], chunk[count]
+        if not np.isnan(spectrum[0]):
+            for band in range(0 if total else len(origin)):
+                origin[band] = spectrum[band]
+            for band in range(len(origin)):
+                target[band] = spectrum[band] - origin[band]
+            total, count = total + 1, count + 1
+        if count == len(chunk) or pixel == len(values) - 1:
+            _add_chunk(chunk, count, sums, scatter)
+            count = 0
+    return total
+
+
+@step
+def _add_chunk(chunk: Array, count: int, sums: Array, scatter: Array) -> None:
+    x, out, width = start_of(chunk), start_of(scatter), chunk.shape[1]
+    for column in range(0, width, RUN):
+        total = load(2, start_of(sums), column, LANES)
+        for k in range(count):
+            total = add(total, load(2, x, k * width + column, LANES))
+        store(total, start_of(sums), column, LANES)
+        for row in range(column, width, ROWS):
+            low, high = _block(x, (row, 1, width), x, (column, width), count)
+            to = row * width + column
+            store(add(low, load(ROWS, out, to, width)), out, to, width)
+            store(add(high, load(ROWS, out, to + LANES, width)), out, to + LANES, width)
+
+
+@kernel
+def pool_moments(
+    total: float, mean: Array, scatter: Array, count: int, origin: Array, sums: Array, added: Array
+) -> float:
+    """Take `count` more pixels into a mean and the lower triangle of a scatter; give the total.
+
+    `sums` and `added` are from `add_scatter`, with the pixels measured from `origin`.
+    """
+    if not count:
+        return total
+    share, gap = count / (total + count), np.empty(len(mean))
+    for row in range(len(mean)):
+        gap[row] = origin[row] + sums[row] / count - mean[row]
+        mean[row] += share * gap[row]
+        within, between = sums[row] / count, total * share * gap[row]
+        for k in range(row + 1):
+            scatter[row, k] += added[row, k] - within * sums[k] + between * gap[k]
+    return total + count
 
 
 @kernel

@@ -7,7 +7,13 @@ import numpy as np
 from hyperswath_core.arrays import Array
 from hyperswath_core.background import MAD_TO_SIGMA, Background
 from hyperswath_runtime.stim.layout import RUN, aligned, lay_out, padded
-from hyperswath_runtime.stim.matrix_kernels import add_scatter, invert_factor, whiten
+from hyperswath_runtime.stim.matrix_kernels import (
+    CHUNK,
+    add_scatter,
+    invert_factor,
+    pool_moments,
+    whiten,
+)
 from hyperswath_runtime.stim.source import Source, Tile
 from hyperswath_runtime.stim.window_kernels import RIDGE
 
@@ -52,27 +58,21 @@ class Whitening:
 
 def fit_background(source: Source, skipped: Array | None = None) -> Background:
     """Of the valid pixels, apart from a (lines, samples) mask of skipped ones."""
-    bands = len(source.used)
+    bands, width = len(source.used), padded(len(source.used))
 
-    def moments(tile: Tile) -> tuple[int, Array, Array]:
-        values, down, across = source.read(tile)
+    def moments(tile: Tile) -> tuple[int, Array, Array, Array]:
+        values = source.read(tile)[0]
         if skipped is not None:
             values[skipped[tile]] = np.nan
-        # Measured from one of the pixels, a constant band has exactly no variance.
-        first = np.unravel_index(np.isnan(values[..., 0]).argmin(), values.shape[:2])
-        origin = np.nan_to_num(values[first]).astype(np.float64)
-        spectra, valid = lay_out(values, down, across, origin)
-        products, sums = np.zeros((padded(bands),) * 2), np.zeros(padded(bands))
-        add_scatter(spectra, products, sums)
-        count = int(valid.sum())
-        mean = sums[:bands] / max(count, 1)
-        return count, origin + mean, products[:bands, :bands] - np.outer(count * mean, mean)
+        origin, sums, products = np.zeros(bands), np.zeros(width), np.zeros((width, width))
+        count = add_scatter(
+            values.reshape(-1, bands), aligned(CHUNK, width), origin, sums, products
+        )
+        return count, origin, sums, products
 
-    total, mean, scatter = 0, np.zeros(bands), np.zeros((bands, bands))
-    for _, (count, its_mean, its_scatter) in source.map(moments):
-        share, gap = count / max(total + count, 1), its_mean - mean
-        scatter += its_scatter + np.outer(total * share * gap, gap)
-        total, mean = total + count, mean + share * gap
+    total, mean, scatter = 0.0, np.zeros(bands), np.zeros((bands, bands))
+    for _, its in source.map(moments):
+        total = pool_moments(total, mean, scatter, *its)
     return Background(mean, (np.tril(scatter) + np.tril(scatter, -1).T) / max(total - 1, 1))
 
 

@@ -1,8 +1,8 @@
 """A cube that is calibrated a tile at a time, on several threads."""
 
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import pairwise, product
 from typing import TypeVar
 
@@ -11,7 +11,7 @@ import numpy as np
 from hyperswath_core.arrays import Array
 from hyperswath_core.calibration import Calibration
 from hyperswath_core.errors import InputError
-from hyperswath_runtime.detector import available_cores
+from hyperswath_runtime.cores import map_on_threads, thread_count
 
 Result = TypeVar("Result")
 Tile = tuple[slice, slice]
@@ -40,22 +40,16 @@ class Source:
     used: Array  # indices of bands
     threads: int | None = None
 
-    def __post_init__(self) -> None:
-        if self.threads is not None and self.threads < 1:
-            raise InputError(f"The number of threads must be at least 1, not {self.threads}.")
-
     def read(self, tile: Tile, reach: int = 0) -> tuple[Array, Array, Array]:
         """Calibrated values, and the lines and samples of them that make the tile and its margin.
 
         Past the cube's edges the margin is its reflection.
         """
-        down, across = (
-            _reflected(np.arange(span.start - reach, span.stop + reach), length)
+        (lines, down), (samples, across) = (
+            _with_margin(span.start - reach, span.stop + reach, length)
             for span, length in zip(tile, self.cube.shape, strict=False)
         )
-        lines, samples = (slice(axis.min(), axis.max() + 1) for axis in (down, across))
-        values = self.calibration.apply(self.cube[lines, samples], self.used, samples)
-        return values, down - lines.start, across - samples.start
+        return self.calibration.apply(self.cube[lines, samples], self.used, samples), down, across
 
     def map(
         self, work: Callable[[Tile], Result], lines: slice = ALL
@@ -63,19 +57,22 @@ class Source:
         """Each tile of `lines` with its result, in order. Threads do not change the tiles."""
         first, stop, _ = lines.indices(len(self.cube))
         tiles = list(product(_even_spans(first, stop), _even_spans(0, self.cube.shape[1])))
-        threads = min(self.threads or available_cores(), len(tiles))
-        if threads <= 1:
-            yield from zip(tiles, map(work, tiles), strict=True)
-            return
-        with ThreadPoolExecutor(threads, "hyperswath-stim") as pool:
-            yield from zip(tiles, pool.map(work, tiles), strict=True)
+        return zip(tiles, map_on_threads(work, tiles, thread_count(self.threads)), strict=True)
 
 
 def _even_spans(first: int, stop: int) -> list[slice]:
-    count = max(1, round((stop - first) / TILE_SIDE)) if stop > first else 0
-    return [slice(*ends) for ends in pairwise(np.linspace(first, stop, count + 1, dtype=int))]
+    if stop <= first:
+        return []
+    count = max(1, round((stop - first) / TILE_SIDE))
+    return [
+        slice(*ends)
+        for ends in pairwise(first + (stop - first) * k // count for k in range(count + 1))
+    ]
 
 
-def _reflected(indices: Array, length: int) -> Array:
-    period = max(1, 2 * length - 2)
-    return np.asarray(np.minimum(indices % period, -indices % period))
+@lru_cache(256)
+def _with_margin(first: int, stop: int, length: int) -> tuple[slice, Array]:
+    """The part of an axis that a span reads, and the span's indices into that part."""
+    indices, period = np.arange(first, stop), max(1, 2 * length - 2)
+    indices = np.minimum(indices % period, -indices % period)
+    return slice(indices.min(), indices.max() + 1), indices - indices.min()
