@@ -4,6 +4,8 @@ import atexit
 import gc
 import logging
 import sys
+from importlib.metadata import version
+from typing import Annotated
 
 import typer
 
@@ -30,19 +32,7 @@ from hyperswath.commands import (
     tune,
 )
 from hyperswath_core.errors import HyperswathError
-
-# The extra that installs each optional package.
-EXTRAS = {
-    "torch": "train",
-    "matplotlib": "train",
-    "pymoo": "train",
-    "spectral": "bench",
-    "threadpoolctl": "bench",
-    "distributed": "dask",
-    "fastapi": "service",
-    "uvicorn": "service",
-    "prometheus_client": "service",
-}
+from hyperswath_core.extras import EXTRAS, how_to_add
 
 app = typer.Typer(
     help="Onboard target detection for line-scan hyperspectral cameras.",
@@ -75,6 +65,21 @@ for group in (bench_stim, bench_service, bench_accuracy):
 app.add_typer(bench.app, name="bench")
 
 
+def show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"hyperswath {version('hyperswath')}")
+        raise typer.Exit
+
+
+@app.callback()
+def common_options(
+    _: Annotated[
+        bool, typer.Option("--version", callback=show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    pass
+
+
 def main() -> None:
     # Importing Numba or torch makes a million lasting objects, which the collector would go over
     # many times at the start and once more at the end.
@@ -92,9 +97,7 @@ def main() -> None:
             f"Error: {error.filename}: {error.strerror}." if error.filename else f"Error: {error}."
         )
     except ModuleNotFoundError as error:
-        if error.name not in EXTRAS:
+        module = (error.name or "").partition(".")[0]
+        if module not in EXTRAS:
             raise
-        sys.exit(
-            f"Error: this needs {error.name}. In Hyperswath's folder, run: "
-            f"pip install '.[{EXTRAS[error.name]}]'"
-        )
+        sys.exit(f"Error: this needs {module}. {how_to_add(EXTRAS[module])}")

@@ -1,0 +1,38 @@
+"""The optional packages, and how to get one that is missing."""
+
+import re
+import shlex
+import sys
+from importlib.metadata import distributions
+
+# The extra that brings each module.
+EXTRAS = {
+    **dict.fromkeys(("matplotlib", "pymoo", "torch"), "train"),
+    **dict.fromkeys(("openvino", "spectral", "threadpoolctl"), "bench"),
+    **dict.fromkeys(("fastapi", "fastapi_offline", "prometheus_client", "uvicorn"), "service"),
+    **dict.fromkeys(("pydantic", "starlette"), "service"),
+    **dict.fromkeys(("dask", "distributed"), "dask"),
+    "triton": "triton",
+}
+
+
+def how_to_add(extra: str) -> str:
+    """Advice that ends in a command, which works with no checkout and in this environment.
+
+    It names the extra's packages: for `hyperswath[extra]`, pip could go to an index, where that
+    name is not ours.
+    """
+    in_checkout = f"pip install '.[{extra}]'"
+    pattern = re.compile(rf"(.*?) *; extra == .{extra}.")
+    packages = {
+        match[1]
+        for installed in distributions(name="hyperswath")
+        for match in map(pattern.fullmatch, installed.requires or ())
+        if match
+    }
+    if not packages:  # run from a checkout, with nothing installed
+        return f"In Hyperswath's folder, run: {in_checkout}"
+    command = shlex.join([sys.executable, "-m", "pip", "install", *sorted(packages)])
+    return (
+        f"It is in the {extra} extra (in a checkout: {in_checkout}). From anywhere, run:\n{command}"
+    )
