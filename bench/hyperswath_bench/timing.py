@@ -8,8 +8,6 @@ import numpy as np
 
 from hyperswath_core.tiling import spans
 
-TURN = 25  # runs of one contender before the next has its turn
-
 
 @dataclass(frozen=True)
 class Timing:
@@ -17,15 +15,17 @@ class Timing:
     p99_s: float
 
 
-def race(contenders: Mapping[str, Callable[[], object]], runs: int) -> dict[str, Timing]:
-    """Time each call. They take turns, so that a slow spell of the machine hits all alike."""
+def race(
+    contenders: Mapping[str, Callable[[], object]], runs: int, turn: int = 25
+) -> dict[str, Timing]:
+    """Time each call. They take turns of `turn` runs, so that a slow spell hits all alike."""
     seconds: dict[str, list[float]] = {name: [] for name in contenders}
     for call in contenders.values():
         for _ in range(max(1, runs // 10)):
             call()
-    for turn in spans(runs, TURN):
+    for span in spans(runs, turn):
         for name, call in contenders.items():
-            for _ in range(turn.start, turn.stop):
+            for _ in range(span.start, span.stop):
                 start = time.perf_counter()
                 call()
                 seconds[name].append(time.perf_counter() - start)

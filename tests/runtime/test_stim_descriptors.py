@@ -110,7 +110,7 @@ def test_working_memory_does_not_grow_with_the_scene():
         tracemalloc.stop()
         return most - size
 
-    stim_descriptors(noise(3, 3, 3))
+    peak(3)  # compiles, and fills the tables for this width
     assert peak(960) < 1.2 * peak(96)
 
 

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from hyperswath_core.arrays import Array
 from hyperswath_core.calibration import Calibration
 from hyperswath_core.tiling import Progress, no_progress
+from hyperswath_runtime.simd.jit import kernel
 from hyperswath_runtime.stim.gram_kernels import solve_windows
 from hyperswath_runtime.stim.layout import aligned, lay_out
 from hyperswath_runtime.stim.reach import RADIUS, check_radius, reach_of
@@ -64,21 +65,47 @@ class Descriptors:
         windows = _Windows(spectra, valid, reach)
         counts = windows.sums(valid, radius)
         ridges, entropy = windows.entropy(counts, radius, bands, LEAST_RIDGE * scene.ridge)
-        result = np.zeros((*counts.shape, len(NAMES)))
-        result[..., 1] = entropy + bands * np.log(ridges)
+        result = np.zeros((*counts.shape, len(NAMES)), np.float32)
         if self.divergence:
             result[..., 0], logdets = solve_windows(spectra, valid, counts, ridges, radius)
         norms = scene.apply(spectra, valid)
         if self.divergence:
-            shift = windows.distances(counts, radius, guard=-1, own=np.zeros_like(counts))
-            spread = (windows.sums(norms, radius) - counts * shift) / np.maximum(counts - 1, 1)
-            trace = spread + ridges * scene.inverse_trace
-            volume = scene.logdet - logdets - bands * np.log(ridges)
-            result[..., 2] = (shift + trace - bands + volume) / 2
+            shifts = windows.distances(counts, radius, guard=-1, own=np.zeros(counts.shape))
+            maps = counts, ridges, logdets, shifts, windows.sums(norms, radius)
+            _divergence(*maps, bands, scene.logdet, scene.inverse_trace, result)
         if self.guarded:
             result[..., 0] = _guarded_energy(windows, norms, radius, bands)
-        result[valid[reach:-reach, reach:-reach] == 0] = np.nan
+        _finish(entropy, valid, reach, result)
         return result
+
+
+# These two are compiled because each NumPy call would make the threads queue for the GIL.
+@kernel
+def _divergence(
+    counts: Array,
+    ridges: Array,
+    logdets: Array,
+    shifts: Array,
+    norms: Array,
+    bands: int,
+    scene_logdet: float,
+    inverse_trace: float,
+    result: Array,
+) -> None:
+    """`shifts` is the squared length of each window's mean, and `norms` its sum of its pixels'."""
+    for at in np.ndindex(counts.shape):
+        spread = (norms[at] - counts[at] * shifts[at]) / max(counts[at] - 1, 1.0)
+        trace = spread + ridges[at] * inverse_trace
+        volume = scene_logdet - logdets[at] - bands * np.log(ridges[at])
+        result[at][2] = (shifts[at] + trace - bands + volume) / 2
+
+
+@kernel
+def _finish(entropy: Array, valid: Array, reach: int, result: Array) -> None:
+    for line, sample in np.ndindex(entropy.shape):
+        result[line, sample, 1] = entropy[line, sample]
+        if not valid[reach + line, reach + sample]:
+            result[line, sample] = np.nan
 
 
 @dataclass(frozen=True, eq=False)

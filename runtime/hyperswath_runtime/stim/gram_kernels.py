@@ -53,16 +53,12 @@ def solve_windows(
     size = side**2 - 1
     # The factor, three vectors of the window's size, and room for one column of a block.
     scratch = aligned((size * (size + SIDE) // 2 + 3 * size + SIDE) * LANES)
-    shifts = np.ones((lines, samples + LANES))
-    shifts[:, :samples] = np.maximum(counts - 1, 1) * ridges
-    forms, logdets = np.empty((2, lines, samples + LANES))
+    shifts, energy, logdets = np.empty((3, lines, samples + LANES))
     (down, across), places = _window(side), _places(dots.shape)
     neighbours = (down + skip) * pitch + across + skip
-    _solve(spectra, valid, skip, neighbours, places, dots, shifts, scratch, forms, logdets)
-    t, n = forms[:, :samples], np.maximum(counts, 1)
-    return (n - 1) * np.maximum(n - 1 - t, 0) / (n * (1 + t)), logdets[:, :samples] + np.log(
-        (1 + t) / n
-    )
+    maps = counts, ridges, shifts, energy, logdets
+    _solve(spectra, valid, skip, neighbours, places, dots, scratch, *maps)
+    return energy[:, :samples], logdets[:, :samples]
 
 
 @lru_cache(8)
@@ -90,12 +86,14 @@ def _solve(
     neighbours: Array,
     places: Array,
     dots: Array,
-    shifts: Array,
     scratch: Array,
-    forms: Array,
+    counts: Array,
+    ridges: Array,
+    shifts: Array,
+    energy: Array,
     logdets: Array,
 ) -> None:
-    """Fill `forms` with t and `logdets` with log det(I + K / s), where `shifts` holds s."""
+    """Fill the last three maps, which are LANES wider than the others. `shifts` gets s."""
     side, size, pitch = len(dots), len(neighbours) - 1, valid.shape[1]
     samples = shifts.shape[1] - LANES
     factor = start_of(scratch)
@@ -108,6 +106,9 @@ def _solve(
         line = last - side + 1
         if line < 0:
             continue
+        shifts[line, samples:] = 1
+        for sample in range(samples):
+            shifts[line, sample] = max(counts[line, sample] - 1, 1.0) * ridges[line, sample]
         for sample in range(0, samples, LANES):
             for i in range(size):
                 flags = load(1, start_of(valid), line * pitch + sample + neighbours[i], 0)
@@ -116,7 +117,7 @@ def _solve(
             shift = load(1, start_of(shifts), at, 0)
             _fill(factor, start_of(dots), sample, places[line % side], halves, present, shift)
             _factorise(factor, size, inverses, shift)
-            store(multiply(_form(factor, size, present, inverses), shift), start_of(forms), at, 0)
+            store(multiply(_form(factor, size, present, inverses), shift), start_of(energy), at, 0)
             logdets[line, sample : sample + LANES] = 0
             for group in range(inverses, inverses + size * LANES, GROUP * LANES):
                 product = add(double_zeros(1), 1.0)
@@ -126,6 +127,10 @@ def _solve(
                 store(product, factor, group, 0)
                 for lane in range(LANES):
                     logdets[line, sample + lane] -= np.log(factor[group + lane])
+        for sample in range(samples):
+            t, n = energy[line, sample], max(counts[line, sample], 1.0)
+            energy[line, sample] = (n - 1) * max(n - 1 - t, 0.0) / (n * (1 + t))
+            logdets[line, sample] += np.log((1 + t) / n)
 
 
 @step

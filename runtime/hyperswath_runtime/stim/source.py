@@ -52,18 +52,22 @@ class Source:
         return self.calibration.apply(self.cube[lines, samples], self.used, samples), down, across
 
     def map(
-        self, work: Callable[[Tile], Result], lines: slice = ALL
+        self, work: Callable[[Tile], Result], lines: slice = ALL, quick: bool = False
     ) -> Iterator[tuple[Tile, Result]]:
-        """Each tile of `lines` with its result, in order. Threads do not change the tiles."""
+        """Each tile of `lines` with its result, in order. Threads do not change the tiles.
+
+        `quick` work gets tiles twice as tall, or its threads would mostly queue for the GIL.
+        """
         first, stop, _ = lines.indices(len(self.cube))
-        tiles = list(product(_even_spans(first, stop), _even_spans(0, self.cube.shape[1])))
+        down = _even_spans(first, stop, TILE_SIDE * (1 + quick))
+        tiles = list(product(down, _even_spans(0, self.cube.shape[1], TILE_SIDE)))
         return zip(tiles, map_on_threads(work, tiles, thread_count(self.threads)), strict=True)
 
 
-def _even_spans(first: int, stop: int) -> list[slice]:
+def _even_spans(first: int, stop: int, size: int) -> list[slice]:
     if stop <= first:
         return []
-    count = max(1, round((stop - first) / TILE_SIDE))
+    count = max(1, round((stop - first) / size))
     return [
         slice(*ends)
         for ends in pairwise(first + (stop - first) * k // count for k in range(count + 1))

@@ -50,7 +50,7 @@ def band_entropy(
     ridges: Array,
     entropy: Array,
 ) -> None:
-    """Each window's ridge, which is at least `least`, and its sum of log(1 + variance / ridge).
+    """Each window's ridge, which is at least `least`, and its sum of log(variance + ridge).
 
     `scratch` is (2 pitch + 1, padded bands). Sums are taken afresh for each window, since a running
     sum of squares would keep the rounding error of a hot pixel.
@@ -84,7 +84,8 @@ def band_entropy(
             trace = sum_of_lanes(add(part(total, 0, 1), part(total, 1, 1))) / max(count - 1, 1.0)
             ridge = ridges[line, done] = max(RIDGE * trace / bands, least)
             scale = 1 / (ridge * max(count - 1, 1.0))
-            entropy[line, done] = _sum_of_log1p(columns, variances, width, scale)
+            excess = _sum_of_log1p(columns, variances, width, scale)
+            entropy[line, done] = excess + bands * np.log(ridge)
 
 
 @step
