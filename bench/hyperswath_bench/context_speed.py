@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 from functools import partial
+from itertools import product
 from pathlib import Path
 
-import numpy as np
 import torch
 
 from hyperswath_bench.flight import CLASSES, simulate_flight
@@ -14,7 +14,7 @@ from hyperswath_core.arrays import Array
 from hyperswath_core.calibration import Calibration
 from hyperswath_core.points import Point
 from hyperswath_core.scene import Scene
-from hyperswath_core.tiling import Progress, spans, windows
+from hyperswath_core.tiling import Progress, spans, window
 from hyperswath_export.build import assemble_model
 from hyperswath_runtime.detector import Detector
 from hyperswath_train.bags import make_bags
@@ -23,7 +23,7 @@ from hyperswath_train.fit import fit
 from hyperswath_train.recipes import DEFAULT
 
 SIDE, BAND_COUNTS = 240, (64, 224)
-TILE_SIDES = (20, 40, 60, 120)  # that torch may choose among
+TILE_SIDES = (20, 40, 60, 80, 120)  # that torch may choose among
 
 
 def context_speed(runs: int, progress: Progress) -> Table:
@@ -61,9 +61,7 @@ def context_speed(runs: int, progress: Progress) -> Table:
 
 @torch.inference_mode()
 def _eager(net: ContextNet, detector: Detector, cube: Array, side: int) -> None:
-    shape = side + 2 * net.halo, side + 2 * net.halo
-    for down in spans(SIDE, side):
-        for across in spans(SIDE, side):
-            corner = np.array([[down.start, across.start]]) - net.halo
-            tile = windows(cube, corner, shape, detector.calibration, detector.student.used)
-            net(torch.from_numpy(tile[0]))
+    padded = [slice(span.start - net.halo, span.stop + net.halo) for span in spans(SIDE, side)]
+    for down, across in product(padded, padded):
+        tile = window(cube, down, across, detector.calibration, detector.student.used)
+        net(torch.from_numpy(tile))

@@ -30,3 +30,18 @@ def windows(
     values = calibration.apply(cube[down, across], used, across)
     values[(lines != down) | (samples != across)] = np.nan
     return values
+
+
+def window(
+    cube: Array, lines: slice, samples: slice, calibration: Calibration, used: Array
+) -> Array:
+    """One of `windows`, read without an index. It overlaps the cube, and may start below zero."""
+    inside = tuple(slice(max(span.start, 0), span.stop) for span in (lines, samples))
+    values = calibration.apply(cube[inside], used, inside[1])
+    shape = lines.stop - lines.start, samples.stop - samples.start, len(used)
+    if values.shape == shape:
+        return values
+    framed = np.full(shape, np.nan, np.float32)
+    top, left = max(-lines.start, 0), max(-samples.start, 0)
+    framed[top : top + values.shape[0], left : left + values.shape[1]] = values
+    return framed

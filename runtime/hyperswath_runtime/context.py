@@ -1,7 +1,7 @@
 """Context Mode: the teacher's ONNX graph, run over a scene tile by tile."""
 
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from itertools import pairwise, product
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from hyperswath_core.arrays import Array
 from hyperswath_core.calibration import Calibration
 from hyperswath_core.model import Teacher, Vectors
 from hyperswath_core.resampling import Resampling
-from hyperswath_core.tiling import spans, windows
+from hyperswath_core.tiling import window
 from hyperswath_runtime.backends.base import Backend
 
 
@@ -32,26 +32,46 @@ class ContextMode:
         return scores
 
     def score(self, cube: Array, calibration: Calibration, lines: slice) -> Array:
-        """Those lines of the cube's scores, using the lines around them."""
-        first = lines.start - lines.start % self.teacher.stride  # bags lie on the scene's grid
-        scores = np.empty((lines.stop - first, cube.shape[1], self.classes), np.float32)
-        rows, columns = (list(spans(size, self.tile_side)) for size in scores.shape[:2])
-        tiles = [(down, across) for down in rows for across in columns]
-        list(self._pool.map(partial(self._fill, cube, calibration, first, scores), tiles))
-        return scores[lines.start - first :]
+        """Those lines of the cube's scores, using the lines around them.
 
-    def _fill(
-        self,
-        cube: Array,
-        calibration: Calibration,
-        first: int,
-        scores: Array,
-        tile: tuple[slice, slice],
-    ) -> None:
+        The tiles depend on the cube's size alone, and each is scored whole, so that a pixel's
+        rounding is the same in any `lines`. Least is wasted if those end at multiples of
+        `tile_side`.
+        """
+        scores = np.empty((lines.stop - lines.start, cube.shape[1], self.classes), np.float32)
+        if not scores.size:
+            return scores
+        # A narrow scene gets taller tiles, since each costs some hundreds of operators.
+        height = self.tile_side * max(1, self.tile_side // (cube.shape[1] + 2 * self.teacher.halo))
+
+        def fill(tile: tuple[slice, slice]) -> None:
+            down, across = tile
+            top, bottom = max(down.start, lines.start), min(down.stop, lines.stop)
+            whole = self._score_at(cube, calibration, down, across)
+            kept = whole[top - down.start : bottom - down.start]
+            scores[top - lines.start : bottom - lines.start, across] = kept
+
+        rows = [
+            r for r in _cuts(len(cube), height) if r.start < lines.stop and r.stop > lines.start
+        ]
+        list(self._pool.map(fill, product(rows, _cuts(cube.shape[1], self.tile_side))))
+        return scores
+
+    def _score_at(self, cube: Array, calibration: Calibration, down: slice, across: slice) -> Array:
         halo, stride = self.teacher.halo, self.teacher.stride
-        height, width, _ = scores[tile].shape
-        shape = height + -height % stride + 2 * halo, width + -width % stride + 2 * halo
-        corner = np.array([[first + tile[0].start - halo, tile[1].start - halo]])
-        values = windows(cube, corner, shape, calibration, self.used)[0]
+        lines, samples = (
+            slice(span.start - halo, span.stop + -span.stop % stride + halo)
+            for span in (down, across)
+        )
+        values = window(cube, lines, samples, calibration, self.used)
+        height, width = down.stop - down.start, across.stop - across.start
+        if np.isnan(values[halo : halo + height, halo : halo + width, 0]).all():
+            return np.full((height, width, self.classes), np.nan, np.float32)
         values = self.resampling(values) if self.resampling else values
-        scores[tile] = self.score_tile(values)[:height, :width]
+        return self.score_tile(values)[:height, :width]
+
+
+def _cuts(length: int, side: int) -> list[slice]:
+    """Slices of `side`, of which the last takes in what would otherwise be a sliver."""
+    starts = range(0, max(1, length - side // 3), side)
+    return [slice(start, stop) for start, stop in pairwise([*starts, length])]

@@ -5,6 +5,8 @@ import numpy as np
 import onnx
 import pytest
 import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from hyperswath import Detector
 from hyperswath_core.model import probability_error
@@ -14,6 +16,10 @@ from hyperswath_export.build import assemble_model
 from hyperswath_train.bags import make_bags
 from hyperswath_train.fit import fit
 from hyperswath_train.recipes import DEFAULT, PAPER
+from hyperswath_train.refinement import refine
+from hyperswath_train.sliding_context import SlidingContextNet
+from hyperswath_train.student import StudentNet
+from hyperswath_train.teacher import Teacher
 
 
 @pytest.fixture(scope="module", params=[DEFAULT, PAPER], ids=["default", "paper"])
@@ -39,11 +45,51 @@ def test_any_size_equals_torch_on_the_whole_scene_at_once(trained, reflectance, 
     assert probability_error(scores, wanted) < 2e-4
 
 
-def test_a_strip_uses_the_lines_around_it(trained, reflectance):
-    whole = trained[0].context(reflectance)
-    np.testing.assert_allclose(
-        trained[0].context(reflectance, slice(33, 71)), whole[33:71], atol=2e-3
+@pytest.mark.parametrize("samples", [3, 83])
+@given(start=st.integers(0, 260), count=st.integers(0, 130))
+@settings(max_examples=8)
+def test_any_lines_score_as_in_the_whole_scene(trained, reflectance, samples, start, count):
+    cube, lines = np.tile(reflectance[:, :samples], (3, 1, 1)), slice(start, start + count)
+    whole = trained[0].context(cube)
+    np.testing.assert_array_equal(trained[0].context(cube, lines), whole[lines])
+
+
+def test_a_blank_tile_is_nan_and_spoils_no_other(trained, reflectance):
+    cube = reflectance.copy()
+    cube[:60] = np.nan
+    scores = trained[0].context(cube)
+    assert np.isnan(scores[:60]).all()
+    assert probability_error(scores[60:], trained[0].context(cube[60:])) < 2e-4
+
+
+@pytest.mark.parametrize("neighbours", [0, 8])
+def test_the_sliding_net_equals_one_bag_at_a_time(neighbours):
+    """With a number of bands that needs padding, and a floor that some pixels are under."""
+    torch.manual_seed(0)
+    recipe, bands = replace(DEFAULT, spatial_neighbours=neighbours), 7
+    teacher, student = Teacher(bands, 2, recipe), StudentNet(bands, 2, recipe)
+    teacher.spill += torch.tensor([0.1, 0.5])
+    filters, background = torch.randn(bands, 2), torch.randn(9, 25, bands)
+    net = SlidingContextNet(teacher, student, np.zeros(bands), np.eye(bands), filters, background)
+    net.double().requires_grad_(False).floor.zero_()
+    tile = torch.randn(17, 18, bands, dtype=torch.float64)
+    tile[::4, 1::3] = torch.nan
+
+    around = tile.unfold(0, 9, 1).unfold(1, 9, 1).clone()
+    around[..., 2:7, 2:7] = torch.nan
+    x, valid = tile[4:-4, 4:-4].nan_to_num(), tile[4:-4, 4:-4, :1].isfinite().double()
+    residual = x - around.nanmean((-2, -1))
+    power = residual.square().mean(-1, keepdim=True) + 1e-2
+    scores = student(x) + 0.4 * residual @ (filters / filters.norm(dim=0)).double() / power.sqrt()
+    x, scores, valid = (
+        v.unfold(0, 5, 1).unfold(1, 5, 1).flatten(3).flatten(0, 1).mT for v in (x, scores, valid)
     )
+    evidence, (taught, both) = teacher.evidence(scores, valid), net.teach(x, scores, valid)
+    step = refine(taught.sigmoid(), both, valid, None, recipe) - taught.sigmoid()
+    wanted = evidence + (evidence / 4).clamp(0, 1) * (taught + step - evidence)
+    wanted = wanted.where(valid > 0, torch.nan)[:, 12].reshape(5, 6, 2)
+    assert 0 < (evidence[:, 12] > 0).sum() < 60
+    torch.testing.assert_close(net(tile), wanted, equal_nan=True, rtol=0, atol=1e-6)
 
 
 def test_the_default_has_no_seams(model, reflectance):

@@ -10,7 +10,7 @@ from hyperswath_core.arrays import Array
 from hyperswath_train.hypergraphs import BAG_PIXELS, BAG_SIDE, laplacian
 from hyperswath_train.refinement import refine
 from hyperswath_train.student import StudentNet
-from hyperswath_train.teacher import Teacher
+from hyperswath_train.teacher import Members, Teacher
 
 
 class ContextNet(nn.Module):
@@ -30,37 +30,41 @@ class ContextNet(nn.Module):
 
     def forward(self, tile: Tensor) -> Tensor:
         lines, samples = tile.shape[0], tile.shape[1]
-        bags = self.bags(lines, samples)
-        x, valid = (values.flatten(0, 1)[bags] for values in self.standardise(tile))
+        bags = members_of(corners_of(lines, samples, self.stride), samples)
+        x, valid = (values[bags] for values in self.standardise(tile))
         scores = self.student(x)
-        refined = self.teach(x, scores, valid)[2]
+        taught, both = self.teach(x, scores, valid)
+        refined = refine(_log_sigmoid(taught).exp(), both, valid, None, self.recipe)
         mixed = torch.where(valid > 0, _mix(refined, scores, self.recipe.teacher_share), torch.nan)
         tiled = mixed.reshape(lines // BAG_SIDE, samples // BAG_SIDE, BAG_SIDE, BAG_SIDE, -1)
         return tiled.transpose(1, 2).reshape(lines, samples, -1)
 
     def standardise(self, tile: Tensor) -> tuple[Tensor, Tensor]:
-        """The networks' input, zero where a pixel is invalid, and a mask that is 1 elsewhere."""
-        invalid = tile[..., :1].isnan()
-        return torch.where(invalid, 0.0, tile - self.mean) @ self.transform, (~invalid).to(
-            tile.dtype
-        )
+        """By pixel: the networks' input, zero where it is invalid, and a mask, 1 elsewhere."""
+        spectra = tile.flatten(0, 1)
+        invalid = spectra[:, 0].isnan()[:, None]
+        centred = torch.where(invalid, 0.0, spectra - self.mean)
+        return centred @ self.transform, (~invalid).to(tile.dtype)
 
-    def bags(self, lines: int, samples: int) -> Tensor:
-        """(bags, 25) indices into the flattened pixels."""
-        rows, columns = (torch.arange(0, n - BAG_SIDE + 1, self.stride) for n in (lines, samples))
-        side = torch.arange(BAG_SIDE)
-        corners = (rows[:, None] * samples + columns).reshape(-1, 1)
-        return corners + (side[:, None] * samples + side).reshape(BAG_PIXELS)
+    def teach(
+        self, x: Tensor, scores: Tensor, valid: Tensor, members: Members = ...
+    ) -> tuple[Tensor, Tensor]:
+        """The teacher's log-odds for these bags, and the sum of their Laplacians."""
+        operators = self.teacher.operators(x, valid, members)
+        taught = self.teacher(x, scores, valid, operators, members)
+        return taught, laplacian(operators[0]) + laplacian(operators[1])
 
-    def teach(self, x: Tensor, scores: Tensor, valid: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """The teacher's log-odds for these bags, its posterior, and that refined with no labels."""
-        operators = self.teacher.operators(x, valid)
-        taught = self.teacher(x, scores, valid, operators)
-        posterior, both = (
-            _log_sigmoid(taught).exp(),
-            laplacian(operators[0]) + laplacian(operators[1]),
-        )
-        return taught, posterior, refine(posterior, both, valid, None, self.recipe)
+
+def corners_of(lines: int, samples: int, stride: int) -> Tensor:
+    """The first pixel of each bag that fits, as an index into the flattened pixels."""
+    rows, columns = (torch.arange(0, n - BAG_SIDE + 1, stride) for n in (lines, samples))
+    return (rows[:, None] * samples + columns).flatten()
+
+
+def members_of(corners: Tensor, samples: int) -> Tensor:
+    """(bags, 25) such indices."""
+    side = torch.arange(BAG_SIDE)
+    return corners[:, None] + (side[:, None] * samples + side).reshape(BAG_PIXELS)
 
 
 def _log_sigmoid(scores: Tensor) -> Tensor:

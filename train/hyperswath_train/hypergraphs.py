@@ -14,7 +14,7 @@ BAG_PIXELS = BAG_SIDE**2
 def squared_distances(x: Tensor, valid: Tensor) -> Tensor:
     """(bags, pixels, features) to (bags, pixels, pixels). `valid` is (bags, pixels, 1), 1 or 0."""
     # Off the valid pixels' mean, or FP32 loses their small distances in the Gram form.
-    x = x - valid.transpose(-1, -2) @ x / valid.sum(-2, keepdim=True).clamp(min=1)
+    x = x - _row(valid) @ x / valid.sum(-2, keepdim=True).clamp(min=1)
     norms = (x * x).sum(-1, keepdim=True)
     return (norms + norms.transpose(-1, -2) - 2 * x @ x.transpose(-1, -2)).clamp(min=0)
 
@@ -33,7 +33,8 @@ def nearest(distances: Tensor, neighbours: int) -> Tensor:
 def spatial_kernel(neighbours: int, sigma_r: float) -> Tensor:
     """The part of Eq. 10 that depends on position alone, (pixels, pixels)."""
     side = torch.arange(BAG_SIDE, dtype=torch.float32)
-    distances = squared_distances(torch.cartesian_prod(side, side), torch.ones(BAG_PIXELS, 1))
+    places = torch.cartesian_prod(side, side)
+    distances = (places[:, None] - places).square().sum(2)
     return nearest(distances, neighbours) * torch.exp(-distances / (2 * sigma_r**2))
 
 
@@ -46,13 +47,13 @@ def spectral_incidence(distances: Tensor, valid: Tensor, neighbours: int, sigma_
     """Eq. 13, from the squared distances between embeddings."""
     weights = _gaussian(distances, sigma_h)
     if neighbours < BAG_PIXELS - 1:
-        weights = weights * nearest(distances + 1e30 * (1 - valid.transpose(-1, -2)), neighbours)
+        weights = weights * nearest(distances + 1e30 * (1 - _row(valid)), neighbours)
     return _isolate(weights, valid)
 
 
 def relative(distances: Tensor, valid: Tensor) -> Tensor:
     """In units of their mean among a bag's valid pixels."""
-    total = valid.transpose(-1, -2) @ distances @ valid
+    total = _row(valid) @ distances @ valid
     return distances / (total / valid.sum(-2, keepdim=True).clamp(min=1) ** 2 + 1e-3)
 
 
@@ -67,6 +68,11 @@ def laplacian(operator: Tensor) -> Tensor:
     return _identity(operator) - operator
 
 
+def _row(column: Tensor) -> Tensor:
+    """The transpose, in a form that ONNX Runtime does not fuse into a slower product."""
+    return column.reshape(-1, 1, BAG_PIXELS)
+
+
 def _gaussian(distances: Tensor, sigma: float) -> Tensor:
     # The floor keeps products of two weights out of the denormals, which are very slow.
     return torch.exp((distances / (-2 * sigma**2)).clamp(min=-30))
@@ -77,4 +83,4 @@ def _identity(like: Tensor) -> Tensor:
 
 
 def _isolate(incidence: Tensor, valid: Tensor) -> Tensor:
-    return torch.maximum(incidence * valid * valid.transpose(-1, -2), _identity(incidence))
+    return torch.maximum(incidence * (valid @ _row(valid)), _identity(incidence))

@@ -1,18 +1,23 @@
 """Context Mode with a bag centred on every pixel, so that there are no seams."""
 
+import math
+
 import torch
 from torch import Tensor
+from torch.nn.functional import conv2d, max_pool2d, pad
 
 from hyperswath_core.arrays import Array
-from hyperswath_train.context import ContextNet
+from hyperswath_train.context import ContextNet, corners_of, members_of
 from hyperswath_train.hypergraphs import BAG_PIXELS, BAG_SIDE
+from hyperswath_train.refinement import refine
 from hyperswath_train.student import StudentNet
-from hyperswath_train.teacher import MOST_CORRECTION, Teacher
+from hyperswath_train.teacher import MASK, MOST_CORRECTION, Teacher
 
 MIDDLE = BAG_PIXELS // 2
 RING_INNER, RING_OUTER = 2, 4  # the radii between which a pixel's local background lies
 LOCAL_WEIGHT = 0.4  # log-odds for each standard deviation of the local detector
 QUIET_SHARE = 0.99  # of the training background, round which the hypergraphs are not built
+CHANNEL_BLOCK = 4  # ONNX Runtime's fast convolution takes only multiples of this many bands
 
 
 class SlidingContextNet(ContextNet):
@@ -21,6 +26,7 @@ class SlidingContextNet(ContextNet):
     halo, stride = BAG_SIDE // 2 + RING_OUTER, 1
     signatures: Tensor
     floor: Tensor
+    ring: Tensor
 
     def __init__(
         self,
@@ -38,57 +44,82 @@ class SlidingContextNet(ContextNet):
         scores, valid = student(background).detach(), background.any(2, keepdim=True).float()
         evidence = teacher.evidence(scores, valid)[valid[..., 0] > 0]
         self.register_buffer("floor", evidence.quantile(QUIET_SHARE, 0))
+        self.bands, self.spare = len(mean), -len(mean) % CHANNEL_BLOCK
+        self.transform = pad(self.transform, (0, self.spare))
+        self.signatures = pad(self.signatures, (0, 0, 0, self.spare))
+        hole = torch.zeros(len(self.signatures), 1, 2 * RING_INNER + 1, 2 * RING_INNER + 1)
+        self.register_buffer("ring", pad(hole, (RING_OUTER - RING_INNER,) * 4, value=1))
+        # The middle's spatial hyperedge is a square: 3 x 3, or the pixel alone in the ablation.
+        self.near_side = math.isqrt(int(teacher.kernel[MIDDLE].count_nonzero()))
 
     def forward(self, tile: Tensor) -> Tensor:
-        wide_x, wide_valid = self.standardise(tile)
-        x, valid = _trim(wide_x, RING_OUTER), _trim(wide_valid, RING_OUTER)
-        scores = self.student(x) + LOCAL_WEIGHT * self._local_ace(
-            x - _ring_mean(wide_x, wide_valid)
-        )
-        lines, samples = x.shape[0], x.shape[1]
-        bags = self.bags(lines, samples)
-        scores, valid = scores.flatten(0, 1)[bags], valid.flatten(0, 1)[bags]
-        evidence = self.teacher.evidence(scores, valid, slice(MIDDLE, MIDDLE + 1))[:, 0]
+        lines, samples = tile.shape[0] - 2 * RING_OUTER, tile.shape[1] - 2 * RING_OUTER
+        x, scores, valid = self._score_pixels(tile)
+        evidence, inner_valid = self._evidence(scores, valid, lines, samples)
 
         # The correction fades in slowly enough that it cannot reverse the evidence's order.
-        fade = ((evidence - self.floor) / (2 * MOST_CORRECTION)).clamp(0, 1) * valid[:, MIDDLE]
+        fade = ((evidence - self.floor[:, None]) / (2 * MOST_CORRECTION)).clamp(0, 1) * inner_valid
         # The first bag always goes, since ONNX Runtime's operators do not all take an empty batch.
-        likely = ((fade.amax(1) > 0) | (torch.arange(bags.shape[0]) == 0)).nonzero()[:, 0]
-        taught, posterior, refined = self.teach(
-            x.flatten(0, 1)[bags[likely]], scores[likely], valid[likely]
-        )
+        likely = ((fade.amax(0) > 0) | (torch.arange(fade.shape[1]) == 0)).nonzero()[:, 0]
+        bags = members_of(corners_of(lines, samples, 1)[likely], samples)
+        pixels, members = _distinct(bags, x.shape[0])
+        valid = valid[bags]
+        taught, both = self.teach(x[pixels], scores[bags], valid, members)
+        posterior = taught.sigmoid()
+        refined = refine(posterior, both, valid, None, self.recipe)
         # CTPR's step is added to the log-odds. Eq. 43 would cap every lone target at one level.
-        change = (taught + refined - posterior)[:, MIDDLE] - evidence[likely]
-        total = evidence + fade * torch.zeros_like(evidence).index_put((likely,), change)
-        total = torch.where(valid[:, MIDDLE] > 0, total, torch.nan)
-        return total.reshape(lines - BAG_SIDE + 1, samples - BAG_SIDE + 1, -1)
+        change = (taught + refined - posterior)[:, MIDDLE] - evidence[:, likely].T
+        total = evidence + fade * torch.zeros_like(evidence).T.index_put((likely,), change).T
+        total = torch.where(inner_valid > 0, total, torch.nan)
+        return total.T.reshape(lines - BAG_SIDE + 1, samples - BAG_SIDE + 1, -1)
+
+    def _score_pixels(self, tile: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Of each pixel that has a whole ring: its input, its score and whether it is valid."""
+        wide_x, wide_valid = (
+            values.reshape(1, tile.shape[0], tile.shape[1], values.shape[1])
+            for values in self.standardise(tile)
+        )
+        x, valid = (
+            wide[:, RING_OUTER:-RING_OUTER, RING_OUTER:-RING_OUTER].flatten(0, 2)
+            for wide in (wide_x, wide_valid)
+        )
+        share = 1 / _sums(wide_valid, self.ring[:1]).clamp(min=1)
+        local = self._local_ace(x - _sums(wide_x, self.ring) * share)
+        x = x[:, : self.bands] if self.spare else x
+        return x, self.student(x) + LOCAL_WEIGHT * local, valid
 
     def _local_ace(self, residual: Tensor) -> Tensor:
         """The cosine to each target, scaled to unit variance on white noise."""
-        power = (residual * residual).mean(-1, keepdim=True)
+        power = (residual * residual).sum(1, keepdim=True) / self.bands
         return residual @ self.signatures * (power + 1e-2).rsqrt()
 
+    def _evidence(
+        self, scores: Tensor, valid: Tensor, lines: int, samples: int
+    ) -> tuple[Tensor, Tensor]:
+        """`Teacher.evidence` at each bag's middle, (classes, bags), without gathering the bags.
 
-def _trim(values: Tensor, margin: int) -> Tensor:
-    return values[margin:-margin, margin:-margin]
+        With it comes which of the middles are valid, (1, bags).
+        """
+        planes, valid = (x.T.reshape(x.shape[1], 1, lines, samples) for x in (scores, valid))
+        others = (self.teacher.kernel[MIDDLE] == 0).to(scores.dtype).reshape(1, 1, BAG_SIDE, -1)
+        rest = conv2d(planes * valid, others) / conv2d(valid, others).clamp(min=1)
+        best = max_pool2d(planes + MASK * (valid - 1), self.near_side, 1)
+        own, valid = _trim(planes, BAG_SIDE // 2), _trim(valid, BAG_SIDE // 2)
+        best = _trim(best, (BAG_SIDE - self.near_side) // 2)
+        return self.teacher.weigh(own, best, rest.flatten(1)), valid
 
 
-def _ring_mean(x: Tensor, valid: Tensor) -> Tensor:
-    return _ring_sum(x) / _ring_sum(valid).clamp(min=1)
+def _trim(planes: Tensor, margin: int) -> Tensor:
+    return planes[..., margin:-margin, margin:-margin].flatten(1)
 
 
-def _ring_sum(values: Tensor) -> Tensor:
-    inner = _box_sum(_trim(values, RING_OUTER - RING_INNER), RING_INNER)
-    return _box_sum(values, RING_OUTER) - inner
+def _sums(image: Tensor, kernels: Tensor) -> Tensor:
+    """From (1, lines, samples, bands) to (pixels, bands), with a kernel for each band."""
+    planes = conv2d(image.permute(0, 3, 1, 2), kernels, groups=len(kernels))
+    return planes.permute(0, 2, 3, 1).flatten(0, 2)
 
 
-def _box_sum(values: Tensor, radius: int) -> Tensor:
-    """Over each square that fits, as two products with a band of ones."""
-    lines, samples = values.shape[0], values.shape[1]
-
-    def ones(size: int) -> Tensor:
-        apart = torch.arange(size) - torch.arange(radius, size - radius)[:, None]
-        return (apart.abs() <= radius).to(values.dtype)
-
-    across = ones(samples) @ values
-    return (ones(lines) @ across.flatten(1)).reshape(lines - 2 * radius, samples - 2 * radius, -1)
+def _distinct(indices: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """`unique` with its inverse, for values under `count`. ONNX Runtime's own is slow."""
+    seen = torch.zeros(count, dtype=torch.long).scatter(0, indices.flatten(), 1)
+    return seen.nonzero()[:, 0], (seen.cumsum(0) - 1)[indices]

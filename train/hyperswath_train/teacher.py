@@ -1,12 +1,14 @@
 """The contextual teacher: two hypergraph branches and a gate (Eqs. 11 to 19, Table 2)."""
 
 from copy import deepcopy
+from types import EllipsisType
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import gelu
 
 from hyperswath_train import hypergraphs
+from hyperswath_train.hypergraphs import BAG_PIXELS
 from hyperswath_train.recipes import Recipe
 
 # A pixel's score is drawn up to this share of the way to its best neighbour's: in full where the
@@ -14,10 +16,11 @@ from hyperswath_train.recipes import Recipe
 MOST_LENT, FULL_SPILL = 0.8, 0.25
 RIM_WEIGHT = 0.1  # a target stands out from the rest of its bag
 MOST_CORRECTION = 2.0  # log-odds; unbounded, the network memorises the few positive bags
-
-EVERY_PIXEL = slice(None)
+MASK = 1e4  # taken off a score to keep it out of a maximum
 
 Operators = tuple[Tensor, Tensor]  # A of Eq. 14, spatial then spectral
+# Bags that overlap come as (pixels, bands) and these (bags, 25) indices, to encode each pixel once.
+Members = Tensor | EllipsisType
 
 
 class HypergraphConv(nn.Module):
@@ -29,7 +32,9 @@ class HypergraphConv(nn.Module):
         self.residual = nn.Linear(inputs, outputs)
 
     def forward(self, nodes: Tensor, operator: Tensor) -> Tensor:
-        return gelu(operator @ self.context(nodes) + self.residual(nodes))
+        """`nodes` are (bags x pixels, features): ONNX Runtime adds a bias quickly only in 2D."""
+        shared = operator @ self.context(nodes).reshape(-1, BAG_PIXELS, self.context.out_features)
+        return gelu(shared.flatten(0, 1) + self.residual(nodes))
 
 
 class Branch(nn.Module):
@@ -81,11 +86,9 @@ class Teacher(nn.Module):
     def rebuild(self) -> None:
         self.frozen.load_state_dict(self.average.state_dict())
 
-    def operators(self, x: Tensor, valid: Tensor) -> Operators:
-        recipe = self.recipe
-        apart = [
-            hypergraphs.squared_distances(nodes, valid) for nodes in (x, self.frozen.eval()(x))
-        ]
+    def operators(self, x: Tensor, valid: Tensor, members: Members = ...) -> Operators:
+        recipe, embedded = self.recipe, self.frozen.eval()(x)
+        apart = [hypergraphs.squared_distances(nodes[members], valid) for nodes in (x, embedded)]
         if recipe.relative_sigmas:
             apart = [hypergraphs.relative(distances, valid) for distances in apart]
         spatial = hypergraphs.spatial_incidence(apart[0], valid, self.kernel, recipe.sigma_x)
@@ -94,27 +97,38 @@ class Teacher(nn.Module):
         )
         return hypergraphs.propagation(spatial), hypergraphs.propagation(spectral)
 
-    def evidence(self, scores: Tensor, valid: Tensor, pixels: slice = EVERY_PIXEL) -> Tensor:
-        """Each score, drawn to the best in its spatial hyperedge and set off from the rest."""
+    def evidence(self, scores: Tensor, valid: Tensor) -> Tensor:
+        """`weigh` for every pixel of the bags."""
         # One row per bag and class: ONNX Runtime is slow to broadcast along a short last axis.
         masks = torch.cat([valid.transpose(1, 2)] * len(self.spill), 1)
         rows, valid = scores.transpose(1, 2).flatten(0, 1), masks.flatten(0, 1)
-        others = (self.kernel[pixels] == 0).to(rows.dtype)
-        best = ((rows + 1e4 * (valid - 1))[:, None] - 1e4 * others).amax(2)
+        others = (self.kernel == 0).to(rows.dtype)
+        each = torch.arange(BAG_PIXELS, device=rows.device)
+        near = torch.where(self.kernel > 0, each, each[:, None])
+        best = (rows + MASK * (valid - 1)).T[near].amax(1).T
         rest = (rows * valid) @ others.T / (valid @ others.T).clamp(min=1)
-        lent = (MOST_LENT * (self.spill / FULL_SPILL).clamp(max=1)).repeat(scores.shape[0])[:, None]
-        total = rows[:, pixels] + lent * (best - rows[:, pixels]).clamp(min=0) - RIM_WEIGHT * rest
-        return total.reshape(scores.shape[0], len(self.spill), -1).transpose(1, 2)
+        by_class = (x.reshape(-1, len(self.spill), BAG_PIXELS) for x in (rows, best, rest))
+        return self.weigh(*by_class).transpose(1, 2)
 
-    def forward(self, x: Tensor, scores: Tensor, valid: Tensor, operators: Operators) -> Tensor:
+    def weigh(self, own: Tensor, best: Tensor, rest: Tensor) -> Tensor:
+        """A score, drawn to the best in its spatial hyperedge and set off from the rest of its bag.
+
+        All are (..., classes, pixels).
+        """
+        lent = MOST_LENT * (self.spill[:, None] / FULL_SPILL).clamp(max=1)
+        return own + lent * (best - own).clamp(min=0) - RIM_WEIGHT * rest
+
+    def forward(
+        self, x: Tensor, scores: Tensor, valid: Tensor, operators: Operators, members: Members = ...
+    ) -> Tensor:
         """The posterior's log-odds, (bags, pixels, classes). `scores` are the student's."""
-        encoded = self.encoder(x)
+        encoded = self.encoder(x)[members].flatten(0, 1)
         spatial, spectral = (
             self.spatial(encoded, operators[0]),
             self.spectral(encoded, operators[1]),
         )
         gate = self.gate(torch.cat([spatial, spectral], -1)).sigmoid() if self.recipe.gated else 0.5
-        taught: Tensor = self.head(gate * spatial + (1 - gate) * spectral)
+        taught: Tensor = self.head(gate * spatial + (1 - gate) * spectral).reshape_as(scores)
         if self.recipe.builds_on_student:
             return (
                 self.evidence(scores, valid) + MOST_CORRECTION * (taught / MOST_CORRECTION).tanh()
