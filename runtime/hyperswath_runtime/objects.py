@@ -1,4 +1,8 @@
-"""Joining the pixels over the threshold into detections, as lines arrive."""
+"""Joining the pixels over the threshold into detections, as lines arrive.
+
+The unit of work is a run of such pixels along a line, so a scene full of them costs little more
+than an empty one. A run's place is an index into (lines, classes, samples + GAP).
+"""
 
 from dataclasses import dataclass
 
@@ -15,14 +19,16 @@ DETECTION = np.dtype(
     + [(name, "i8") for name in ("first_line", "last_line", "first_sample", "last_sample")]
 )
 NO_DETECTIONS = np.empty(0, DETECTION)
+GAP = 1  # blank places before each line of each class, which no run touches across
 # How each field of a detection follows from those of its parts.
 _MERGES = {
-    "size": np.add,
+    "peak": np.maximum,
     "first_line": np.minimum,
     "last_line": np.maximum,
     "first_sample": np.minimum,
     "last_sample": np.maximum,
 }
+_NO_RUNS = np.empty((3, 0), np.intp)
 
 
 @dataclass
@@ -32,55 +38,94 @@ class ObjectJoiner:
     thresholds: Array  # one per class
 
     def __post_init__(self) -> None:
-        self.open = NO_DETECTIONS
-        self._frontier = np.empty(
-            (0, 0), np.intp
-        )  # which open one each pixel of the last line is in
-        self._next_line = 0
+        self.open, self._next_line = NO_DETECTIONS, 0
+        # The last line's runs: their starts and stops, as line -1, and which open one each is in.
+        self._frontier = _NO_RUNS
 
     def add(self, first_line: int, scores: Array) -> Array:
         """Take (lines, samples, classes), and give the detections that have ended."""
         ended = NO_DETECTIONS if first_line == self._next_line else self.close()
         self._next_line = first_line + len(scores)
-        hits = np.flatnonzero(scores > self.thresholds)
-        if not len(hits):
+        starts, stops = _runs(scores, self.thresholds)
+        if not len(starts):
             return ended if not len(self.open) else self.close()
-        line, sample, label = np.unravel_index(hits, scores.shape)
-        pixels = np.ones(len(hits), DETECTION)
-        pixels["class"], pixels["peak"] = label, scores[line, sample, label]
-        pixels["line"] = pixels["first_line"] = pixels["last_line"] = first_line + line
-        pixels["sample"] = pixels["first_sample"] = pixels["last_sample"] = sample
-        parts = np.concatenate([self.open, pixels])
+        runs, line_size = _describe(first_line, scores, starts, stops), _line_size(scores)
+        parts = {name: np.concatenate([self.open[name], runs[name]]) for name in runs}
+        ours = np.stack([starts, stops, np.arange(len(self.open), len(parts["size"]))])
+        group = _groups(np.hstack([self._frontier, ours]), line_size, len(parts["size"]))
 
-        # Each pixel's index among the parts, under the previous line and between blank columns.
-        index = np.full(np.add(scores.shape, (1, 2, 0)), -1, np.intp)
-        if len(self.open):
-            index[0] = self._frontier
-        own = index[line + 1, sample + 1, label] = np.arange(len(self.open), len(parts))
-        before = np.stack(
-            [index[line + i, sample + j, label] for i, j in ((0, 0), (0, 1), (0, 2), (1, 0))]
-        )
-        links = np.broadcast_to(own, before.shape)[before >= 0], before[before >= 0]
-        graph = coo_array((np.ones(len(links[0]), bool), links), shape=(len(parts), len(parts)))
-        group = connected_components(graph, directed=False)[1]
-
-        merged = _merge(parts, group)
+        merged = _merge(parts, group, scores.shape[1])
         is_open = merged["last_line"] == self._next_line - 1
         self.open = merged[is_open]
-        self._frontier = np.where(index[-1] >= 0, (np.cumsum(is_open) - 1)[group[index[-1]]], -1)
+        self._frontier = ours[:, np.searchsorted(starts, (len(scores) - 1) * line_size) :].copy()
+        self._frontier[:2] -= len(scores) * line_size
+        self._frontier[2] = (np.cumsum(is_open) - 1)[group[self._frontier[2]]]
         return np.concatenate([ended, merged[~is_open]])
 
     def close(self) -> Array:
         """End the detections that touch the last line."""
-        ended, self.open = self.open, NO_DETECTIONS
+        ended, self.open, self._frontier = self.open, NO_DETECTIONS, _NO_RUNS
         return ended
 
 
-def _merge(parts: Array, group: Array) -> Array:
+def _line_size(scores: Array) -> int:
+    return int((scores.shape[1] + GAP) * scores.shape[2])
+
+
+def _runs(scores: Array, thresholds: Array) -> tuple[Array, Array]:
+    """Where each run starts, and the place after its end."""
+    lines, samples, classes = scores.shape
+    over = np.zeros(lines * _line_size(scores) + 1, bool)
+    rows = over[:-1].reshape(lines, classes, samples + GAP)
+    for k, threshold in enumerate(thresholds):  # NumPy is slow along a short last axis
+        np.greater(scores[..., k], threshold, out=rows[:, k, GAP:])
+    edges = np.flatnonzero(over[1:] != over[:-1]) + 1
+    return edges[::2], edges[1::2]
+
+
+def _describe(first_line: int, scores: Array, starts: Array, stops: Array) -> dict[str, Array]:
+    """Each run's fields as a detection."""
+    _, samples, classes = scores.shape
+    line, label, sample = np.unravel_index(starts - GAP, (len(scores), classes, samples + GAP))
+    sizes = stops - starts
+    firsts, along = _ranges(sizes)
+    at = np.repeat((line * samples + sample) * classes + label, sizes) + along * classes
+    values = scores.reshape(-1)[at]
+    peaks = np.maximum.reduceat(values, firsts)
+    to_peak = np.minimum.reduceat(np.where(values == peaks.repeat(sizes), along, samples), firsts)
+    line = line + first_line
+    fields = label, line, sample + to_peak, sizes, peaks, line, line, sample, sample + sizes - 1
+    return dict(zip(DETECTION.names or (), fields, strict=True))
+
+
+def _ranges(sizes: Array) -> tuple[Array, Array]:
+    """Where each of `range(size)` starts when they are joined, and the joined ranges."""
+    firsts = np.cumsum(sizes) - sizes
+    return firsts, np.arange(sizes.sum()) - firsts.repeat(sizes)
+
+
+def _groups(runs: Array, line_size: int, parts: int) -> Array:
+    """A number for each part, shared by those that touch. Runs are (start, stop, part), in order."""
+    starts, stops, part = runs
+    first = np.searchsorted(stops, starts - line_size)
+    above = np.searchsorted(starts, stops - line_size, "right") - first
+    if not above.any():
+        return np.arange(parts)
+    links = part.repeat(above), part[first.repeat(above) + _ranges(above)[1]]
+    graph = coo_array((np.ones(len(links[0]), bool), links), shape=(parts, parts))
+    return np.asarray(connected_components(graph, directed=False)[1], np.intp)
+
+
+def _merge(parts: dict[str, Array], group: Array, samples: int) -> Array:
     """One detection per group. Of equal peaks the first in the scene wins, wherever batches end."""
-    order = np.lexsort((parts["sample"], parts["line"], -parts["peak"], group))
-    parts, starts = parts[order], np.flatnonzero(np.diff(group[order], prepend=-1))
-    merged = parts[starts]
+    merged, member = np.empty(group.max() + 1, DETECTION), np.empty(group.max() + 1, np.intp)
+    member[group] = np.arange(len(group))
+    merged["class"], merged["size"] = parts["class"][member], np.bincount(group, parts["size"])
     for name, combine in _MERGES.items():
-        merged[name] = combine.reduceat(parts[name], starts)
+        combine.at(values := parts[name][member], group, parts[name])
+        merged[name] = values
+    highest = parts["peak"] == merged["peak"][group]
+    place = np.full(len(merged), np.iinfo(np.int64).max)
+    np.minimum.at(place, group[highest], (parts["line"] * samples + parts["sample"])[highest])
+    merged["line"], merged["sample"] = np.divmod(place, samples)
     return merged
