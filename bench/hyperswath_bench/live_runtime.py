@@ -24,6 +24,7 @@ class Server:
     folder: Path
     pid: int
     lines: Array  # about a batch of them, to send again and again
+    start_s: float = 0.0  # from its launch until it had scored a line
 
     def sender(self, wait: bool) -> Sender:
         sender = Sender(f"ipc://{self.folder}/in", *self.lines.shape[1:], wait=wait, timeout_s=120)
@@ -40,9 +41,9 @@ class Flight:
     memory_mb: list[float] = field(default_factory=list)
 
 
-def memory_mb(pid: int) -> float:
+def memory_mb(pid: int, field: str = "VmRSS") -> float:
     status = Path(f"/proc/{pid}/status").read_text()
-    return int(status.split("VmRSS:")[1].split()[0]) / 1024
+    return int(status.split(f"{field}:")[1].split()[0]) / 1024
 
 
 @contextmanager
@@ -61,13 +62,15 @@ def start_runtime(
             words = ["hyperswath", "run", f"{name}/model.hsw", *options]
             words += ["--input", f"ipc://{name}/in", "--output", f"ipc://{name}/out"]
             words += ["--dark", f"{name}/dark.hdr", "--white", f"{name}/white.hdr"]
-        quiet = subprocess.DEVNULL
+        quiet, began = subprocess.DEVNULL, time.monotonic()
         with subprocess.Popen(
             [sys.executable, "-m", *words], stdout=quiet, stderr=quiet
         ) as process:
             try:
                 server = Server(folder, process.pid, lines)
-                server.sender(True).close()
+                with server.sender(wait=True) as sender:
+                    sender.send(lines[:1])
+                server.start_s = time.monotonic() - began
                 yield server
             finally:
                 process.terminate()

@@ -1,4 +1,4 @@
-"""The top speed of `hyperswath run`, a steady flight, and overload."""
+"""The start and top speed of `hyperswath run`, a steady flight, and overload."""
 
 import time
 from contextlib import AbstractContextManager
@@ -13,6 +13,7 @@ from hyperswath_core.tiling import Progress
 ROUNDS, ROUND_S = 5, 1.0
 STEADY = 1024, 224, 500  # samples, bands, lines a second
 OVERLOAD, OVERLOAD_S = 3, 5.0
+STARTS, START_S = 5, 2.0
 ONE_THREAD = ("--threads", "1")
 
 
@@ -30,6 +31,12 @@ def stream_speed(seconds: float, progress: Progress) -> list[Table]:
         progress(len(rows), 4)
 
     samples, bands, rate = STEADY
+    starts = []
+    for _ in range(STARTS):  # the runs above have filled the kernel cache
+        with _serve(samples, bands, "--backend", "numba") as server:
+            starts.append(server.start_s)
+    start = {"median s": float(np.median(starts)), "longest s": max(starts), "target s": START_S}
+
     with _serve(samples, bands, "--backend", "numba") as server:
         steady = fly(server, rate, seconds, 1)
     row = _describe(steady)
@@ -45,6 +52,10 @@ def stream_speed(seconds: float, progress: Progress) -> list[Table]:
         flood = fly(server, offered, OVERLOAD_S, len(server.lines))
     progress(4, 4)
     return [
+        Table(
+            f"From a warm launch to the first line's score, {samples:,} samples x {bands} bands",
+            [start | {"met": max(starts) <= START_S}],
+        ),
         Table("Sustained speed, uint16 BIL, one scoring thread each", rows),
         Table(
             f"{samples:,} samples x {bands} bands at {rate} lines a second, for {seconds:g} s",

@@ -12,10 +12,12 @@ from hyperswath_core.errors import InputError
 from hyperswath_core.model import Bands
 
 LARGEST_HEADER = 16 << 20
+SATURATION = "hyperswath saturation"  # ENVI has no field for it
 COMMENT = re.compile(r"^[ \t]*;[^\n}]*", re.M)
 FIELD = re.compile(r"^([^=\n]*)=(?:\s*\{((?:[^{}]|\{[^{}]*\})*)\}|(.*))", re.M)
 NANOMETRES = {"n": 1.0, "u": 1e3, "\u00b5": 1e3, "\u03bc": 1e3, "mic": 1e3, "mm": 1e6, "mil": 1e6}
 NANOMETRES |= {"ang": 0.1, "cm": 1e7, "cent": 1e7, "met": 1e9}
+LONGEST_NM = 1e7
 # As GDAL names bands: `376.44 Nanometers`, or `Band 1 (0.4174 Micrometers)`.
 NAMED_CENTRE = re.compile(r"(?:^|\()(\d+\.?\d*) ?(n[ma]\w*|um|micro\w+)\)?$", re.I)
 
@@ -55,8 +57,11 @@ def names(fields: Mapping[str, str]) -> tuple[str, ...]:
 
 
 def calibration(fields: Mapping[str, str]) -> Calibration:
-    ignore = number(fields, "data ignore value") if "data ignore value" in fields else None
-    return Calibration(scale=number(fields, "reflectance scale factor", 1) or 1, ignore=ignore)
+    ignore, saturation = (
+        number(fields, key) if key in fields else None for key in ("data ignore value", SATURATION)
+    )
+    scale = number(fields, "reflectance scale factor", 1) or 1
+    return Calibration(scale=scale, ignore=ignore, saturation=saturation)
 
 
 def bands(fields: Mapping[str, str], count: int) -> Bands:
@@ -71,15 +76,27 @@ def bands(fields: Mapping[str, str], count: int) -> Bands:
 def in_nanometres(
     centres: Array | None, widths: Array | None, units: str = ""
 ) -> tuple[Array | None, Array | None]:
-    """Band numbers, and placeholders such as all zeros, are no wavelengths."""
-    units = units.lower()
-    if centres is None or units == "index" or centres.max() <= 0:
+    """Band numbers, and placeholders such as all zeros or 1e308, are no wavelengths."""
+    if centres is None:
+        return None, None
+    with np.errstate(all="ignore"):
+        centres, widths = _converted(centres, widths, units.lower())
+    if centres is None or not (np.abs(centres) < LONGEST_NM).all():
+        return None, None
+    return centres, widths if widths is not None and (widths < LONGEST_NM).all() else None
+
+
+def _converted(
+    centres: Array, widths: Array | None, units: str
+) -> tuple[Array | None, Array | None]:
+    if units == "index" or centres.max() <= 0:
         return None, None
     if len(centres) > 1 and centres[0] in (0, 1) and (np.diff(centres) == 1).all():
         return None, None
     widths = widths if widths is not None and (widths > 0).all() else None
     if re.match(r"wavenumber|cm\^?-1|1/cm", units):
-        return 1e7 / centres, None if widths is None else 1e7 * widths / centres**2
+        widths = None if widths is None else 1e7 * widths / centres**2
+        return (1e7 / centres, widths) if centres.max() < 1e7 else (None, None)
     stated = [v for k, v in NANOMETRES.items() if units.startswith(k)] + [1e9] * (units == "m")
     # Light that a camera sees lies from 0.1 to 100 micrometres, so size settles an absent unit,
     # and overrules an impossible one.

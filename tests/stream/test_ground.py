@@ -4,13 +4,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rasterio.warp import transform
 
-from hyperswath_runtime.stream.ground import ground_position
-from hyperswath_runtime.stream.wire import Fix
+from hyperswath_runtime.stream.ground import ground_positions
 
 
 @given(st.floats(-75, 75), st.floats(-180, 180), st.floats(0, 360), st.integers(0, 999))
 def test_against_proj(latitude, longitude, heading, sample):
-    lon, lat = ground_position(Fix(latitude, longitude, 300, heading), sample, 1000, 90)
+    fixes = np.array([[latitude, longitude, 300, heading]])
+    (lon,), (lat,) = ground_positions(fixes, np.array([sample]), 1000, 90)
     local = f"+proj=aeqd +lat_0={latitude:.12f} +lon_0={longitude:.12f} +datum=WGS84"
     right, turn = 0.6 * (sample - 499.5), np.radians(heading + 90)
     east_north = np.ravel(transform("EPSG:4326", local, [lon], [lat]))

@@ -1,16 +1,18 @@
 """Odd but well-formed input, long outages, and peers that stop at a bad moment."""
 
 import signal
-import time
 
 import numpy as np
 import pytest
+import zmq
 
 from helpers import hyperswath
 from hyperswath import HyperswathError, Sender
+from hyperswath_bench.live_runtime import memory_mb
 from hyperswath_core.open_scene import open_scene
-from hyperswath_runtime.stream import recorder, wire
+from hyperswath_runtime.stream import wire
 from hyperswath_runtime.stream.remote import command
+from hyperswath_runtime.stream.transport import Transport, send_frames
 from stream_helpers import collect, headers, running, summary, until
 
 METRES = (1, 0, 500_000, 0, -1, 4_000_000)
@@ -126,12 +128,17 @@ def test_a_subscriber_takes_a_crowd_of_detections(model_path, listen, reflectanc
     assert len(detections(messages)) == messages[-1].header["detections"] >= 10_000
 
 
-def test_a_long_job_that_moves_is_not_a_stuck_disk(monkeypatch):
-    monkeypatch.setattr(recorder, "STALL_S", 0.3)
-    worker = recorder.Recorder(False)
-    worker.submit(lambda: [time.sleep(0.01) or worker.note_progress() for _ in range(60)])
-    worker.flush()
-    assert worker.problem is None
+def test_a_message_of_very_many_frames_is_malformed_and_not_held(run, camera, flight):
+    runtime = run()
+    with Transport() as transport:
+        socket = transport.connect(zmq.DEALER, runtime.input, 4, 4)
+        socket.send(wire.encode(wire.Status()))
+        socket.recv()
+        before = memory_mb(runtime.process.pid, "VmHWM")
+        send_frames(socket, [wire.encode(wire.Status()), *[b""] * 200_000])
+        assert "this has more" in wire.decode_header(socket.recv())["reason"]
+    assert memory_mb(runtime.process.pid, "VmHWM") - before < 30  # ZeroMQ's own part is 13
+    assert camera(runtime.input).close()["type"] == "done"
 
 
 def test_a_replayed_recording_keeps_times_places_and_saturation(run, camera, flight, tmp_path):
@@ -144,6 +151,8 @@ def test_a_replayed_recording_keeps_times_places_and_saturation(run, camera, fli
     first, again = tmp_path / "stream-0001", tmp_path / "stream-0002"
     with (first / "lines.csv").open("a") as file:
         file.write("1120,10")
+    header = (first / "raw.hdr").read_text()
+    (first / "raw.hdr").write_text(header.replace("hyperswath saturation", "as first released"))
     hyperswath("replay", first / "raw.hdr", "--to", runtime.input)
     hyperswath("replay", first / "raw.hdr", "--to", runtime.input, "--saturation", 1)
     runtime.stop()

@@ -1,7 +1,9 @@
 """Lines that wait to be scored."""
 
 from collections import deque
-from dataclasses import dataclass
+
+import msgspec
+import numpy as np
 
 from hyperswath_core.arrays import Array
 from hyperswath_runtime.backends.base import BATCH_PIXELS
@@ -10,10 +12,10 @@ from hyperswath_runtime.stream.wire import Fix
 FILL_S = 0.004  # the longest that a line waits for its batch to fill
 MAX_AGE_S = 0.25
 MAX_BYTES = 64 << 20
+SMALL_BYTES = 64 << 10  # a run under this costs less to copy than to handle on its own
 
 
-@dataclass(frozen=True, slots=True)
-class Run:
+class Run(msgspec.Struct, frozen=True):
     """Consecutive lines, still in the frame that they came in."""
 
     line: int
@@ -26,9 +28,34 @@ class Run:
     def stop(self) -> int:
         return self.line + len(self.cube)
 
+    @property
+    def fixes(self) -> list[Fix | None]:
+        return self.nav or [None] * len(self.times)
+
     def __getitem__(self, span: slice) -> "Run":
         first, nav = self.line + span.indices(len(self.cube))[0], self.nav and self.nav[span]
         return Run(first, self.cube[span], self.times[span], nav, self.arrived)
+
+
+def joined(runs: list[Run]) -> list[Run]:
+    """The same lines, with small runs that follow each other copied into one."""
+    groups: list[list[Run]] = []
+    follows = None
+    for run in runs:
+        small = run.cube.nbytes < SMALL_BYTES
+        if small and run.line == follows:
+            groups[-1].append(run)
+        else:
+            groups.append([run])
+        follows = run.stop if small else None
+    return [_join(group) if len(group) > 1 else group[0] for group in groups]
+
+
+def _join(runs: list[Run]) -> Run:
+    times = [moment for run in runs for moment in run.times]
+    nav = [fix for run in runs for fix in run.fixes] if any(run.nav for run in runs) else None
+    cube = np.concatenate([run.cube for run in runs])
+    return Run(runs[0].line, cube, times, nav, runs[0].arrived)
 
 
 class Backlog:
@@ -64,7 +91,7 @@ class Backlog:
             batch.append(run)
             room -= len(run.cube)
         self.lines -= self.batch_lines - room
-        return batch
+        return joined(batch)
 
     def shed(self, now: float) -> list[range]:
         """Drop the oldest lines while there are too many or they are too old, and name them."""

@@ -1,38 +1,40 @@
 """Where a sample looks: for a level camera over flat ground, or for lines on a map."""
 
-import math
-
 import numpy as np
 
 from hyperswath_core.arrays import Array
 from hyperswath_core.errors import InputError
 from hyperswath_core.geo import MapGrid, gdal, grid_of_header
-from hyperswath_runtime.stream.wire import Fix, Map
+from hyperswath_runtime.stream.wire import Map
 
 EQUATOR_M, ECCENTRICITY_SQUARED = 6_378_137.0, 6.69437999014e-3  # WGS 84
 LARGEST_COORDINATE = 1e9  # off any map of the Earth; GDAL can take hours over a far larger one
 
 
-def ground_position(fix: Fix, sample: int, samples: int, fov_deg: float) -> tuple[float, float]:
-    """Longitude and latitude. With a positive field of view, sample 0 is left of the track."""
-    right_m = fix.height_m * math.tan(math.radians(fov_deg) / 2) * ((2 * sample + 1) / samples - 1)
-    heading, latitude = math.radians(fix.heading_deg), math.radians(fix.latitude)
-    flattening = 1 - ECCENTRICITY_SQUARED * math.sin(latitude) ** 2
-    east_radius = EQUATOR_M / math.sqrt(flattening) * math.cos(latitude)
+def ground_positions(fixes: Array, sample: Array, samples: int, fov_deg: float) -> Array:
+    """(2, pixels): longitude and latitude, from a row of a `Fix`'s numbers for each pixel.
+
+    With a positive field of view, sample 0 is left of the track.
+    """
+    latitude_deg, longitude_deg, height_m, heading_deg = fixes.T
+    right_m = height_m * np.tan(np.radians(fov_deg) / 2) * ((2 * sample + 1) / samples - 1)
+    heading, latitude = np.radians(heading_deg), np.radians(latitude_deg)
+    flattening = 1 - ECCENTRICITY_SQUARED * np.sin(latitude) ** 2
+    east_radius = EQUATOR_M / np.sqrt(flattening) * np.cos(latitude)
     north_radius = EQUATOR_M * (1 - ECCENTRICITY_SQUARED) / flattening**1.5
-    longitude = fix.longitude + math.degrees(right_m * math.cos(heading) / east_radius)
-    north = math.degrees(-right_m * math.sin(heading) / north_radius)
-    return (longitude + 180) % 360 - 180, min(max(fix.latitude + north, -90), 90)
+    longitude = longitude_deg + np.degrees(right_m * np.cos(heading) / east_radius)
+    north = np.degrees(-right_m * np.sin(heading) / north_radius)
+    return np.stack([(longitude + 180) % 360 - 180, (latitude_deg + north).clip(-90, 90)])
 
 
-def map_positions(on_map: Map, line: Array, sample: Array) -> list[tuple[float, float]]:
-    """Longitude and latitude of each pixel, both NaN for one that is off the Earth."""
+def map_positions(on_map: Map, line: Array, sample: Array) -> Array:
+    """(2, pixels): longitude and latitude, both NaN for a pixel that is off the Earth."""
     grid, places = MapGrid(on_map.crs, on_map.transform, {}), np.full((2, len(line)), np.nan)
     with np.errstate(all="ignore"):
         near = (np.abs(grid.to_map(line, sample)) < LARGEST_COORDINATE).all(0)
     places[:, near] = grid.lon_lat(line[near], sample[near])
     places[:, ~(np.abs(places[1]) <= 90)] = np.nan
-    return list(zip(*places.tolist(), strict=True))
+    return places
 
 
 def check_map(on_map: Map | None) -> None:

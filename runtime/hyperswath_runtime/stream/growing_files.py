@@ -1,9 +1,12 @@
-"""New files that grow as a stream goes on, and open whole if the process is killed."""
+"""New files that grow as a stream goes on, and open whole if the process is killed.
+
+One thread writes and ends them. Another calls `sync`, which waits for the disk.
+"""
 
 import csv
 import io
+import os
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,38 +18,64 @@ from hyperswath_core.files import atomic_path
 from hyperswath_core.tiling import spans
 from hyperswath_runtime.stream.wire import as_frame
 
-FILL_LINES = 64  # written at a time
+FILL_BYTES = 4 << 20  # written at a time
 
 
-class _Appender:
-    """Unbuffered and only ever longer; a write that fails leaves no part of itself."""
+class GrowingFile:
+    """Unbuffered and only ever longer; a write that fails leaves it as long as it was."""
 
-    def __init__(self, path: Path) -> None:
-        self.file, self.size = path.open("xb", buffering=0), 0
+    def __init__(self, path: Path, beginning: bytes = b"") -> None:
+        self.size = self._synced = 0
+        self.ended = False
+        self._file = path.open("xb", buffering=0)
+        self.write(beginning, 0)
 
-    def write(self, data: memoryview, at: int) -> None:
+    def write(self, data: bytes | memoryview, at: int) -> None:
+        rest = memoryview(data).cast("B")
         try:
-            self.file.seek(at)
-            rest = data.cast("B")
             while rest:
-                rest = rest[self.file.write(rest) :]
+                written = os.pwrite(self._file.fileno(), rest, at)
+                rest, at = rest[written:], at + written
         except OSError:
-            self.file.truncate(self.size)
+            self._file.truncate(self.size)
             raise
-        self.size = at + data.nbytes
+        self.size = at
+
+    def sync(self) -> None:
+        ended, size = self.ended, self.size
+        try:
+            if size != self._synced:
+                os.fsync(self._file.fileno())
+                self._synced = size
+        finally:
+            if ended:
+                self._file.close()
 
 
-class GrowingCsv:
+class GrowingCsv(GrowingFile):
     def __init__(self, path: Path, columns: Sequence[str]) -> None:
-        self._data = _Appender(path)
+        super().__init__(path)
         self.add([columns])
 
     def add(self, rows: Iterable[Iterable[Any]]) -> None:
         csv.writer(text := io.StringIO()).writerows(rows)
-        self._data.write(memoryview(text.getvalue().encode()), self._data.size)
+        self.write(text.getvalue().encode(), self.size)
 
-    def close(self) -> None:
-        self._data.file.close()
+
+class GrowingGeoJson(GrowingFile):
+    HEAD, TAIL = b'{"type": "FeatureCollection", "features": [', b"\n]}\n"
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path, self.HEAD + self.TAIL)
+
+    def add(self, features: bytes) -> None:
+        """`features` have commas between them."""
+        at = self.size - len(self.TAIL)
+        try:
+            self.write((b",\n" if at > len(self.HEAD) else b"\n") + features + self.TAIL, at)
+        except OSError:
+            self.write(self.TAIL, at)
+            raise
 
 
 class GrowingEnvi:
@@ -58,46 +87,44 @@ class GrowingEnvi:
         self.header, self.first, self.layout, self.missing = header, first, layout, missing
         self.fields = {**fields, "y start": str(first + 1)}
         self.rows = 0
-        self._data: _Appender | None = None
+        self.ended = False
+        self._data: GrowingFile | None = None
         self._line = np.empty(0)
+        self._stated = 0, False  # the rows in the header, and whether they are all
 
     def write(self, line: int, cube: Array) -> None:
         if is_new := self._data is None:
-            self._data = _Appender(self.header.with_suffix(".img"))
             self._line = np.full_like(cube[:1], self.missing)
-        self._fill(line)
+            self._data = GrowingFile(self.header.with_suffix(".img"))
+        self.fill_to(line)
         self._put(line - self.first, cube)
         if is_new:
-            self.note_length()
+            self._write_header(self.rows, False)
 
-    def note_length(self, state: str = "open") -> None:
-        """Hyperswath reads an open recording to its end; other programs need the count."""
-        if self.rows:
-            shape, fields = (
-                (self.rows, *self._line.shape[1:]),
-                self.fields | {"hyperswath recording": state},
-            )
-            with atomic_path(self.header) as scratch:
-                scratch.write_text(
-                    header_text(shape, self._line.dtype, self.layout, fields), "utf-8"
-                )
-
-    def close(self, stop: int | None) -> None:
-        """`stop` is one past the stream's last line, or None after a failure."""
-        if self._data:
-            with self._data.file:
-                if stop is not None:
-                    self._fill(stop)
-            with suppress(OSError):  # on a full disk the open header still serves
-                self.note_length("closed")
-
-    def _fill(self, line: int) -> None:
-        count = line - self.first - self.rows
+    def fill_to(self, line: int) -> None:
+        count = line - self.first - self.rows if self._data else 0
         if count > 0 and self.missing == 0:
             self._put(self.rows + count - 1, self._line)  # the rest is a hole, which reads as zeros
         elif count > 0:
-            for span in spans(count, FILL_LINES):
+            for span in spans(count, max(1, FILL_BYTES // self._line.nbytes)):
                 self._put(self.rows, self._line.repeat(span.stop - span.start, 0))
+
+    def sync(self) -> None:
+        """The data first, so that the header never counts lines that a power cut would lose."""
+        ended, rows = self.ended, self.rows
+        if self._data and (rows, ended) != self._stated:
+            self._data.ended = ended
+            self._data.sync()
+            if rows:
+                self._write_header(rows, ended)
+            self._stated = rows, ended
+
+    def _write_header(self, rows: int, ended: bool) -> None:
+        """Hyperswath reads an open recording to its end; other programs need the count."""
+        fields = self.fields | {"hyperswath recording": "closed" if ended else "open"}
+        text = header_text((rows, *self._line.shape[1:]), self._line.dtype, self.layout, fields)
+        with atomic_path(self.header) as scratch:
+            scratch.write_text(text, "utf-8")
 
     def _put(self, row: int, cube: Array) -> None:
         assert self._data

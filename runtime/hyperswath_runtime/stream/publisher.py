@@ -6,7 +6,7 @@ from hyperswath_core.arrays import Array
 from hyperswath_core.tiling import spans
 from hyperswath_runtime.stream import wire
 from hyperswath_runtime.stream.backlog import Run
-from hyperswath_runtime.stream.transport import Transport
+from hyperswath_runtime.stream.transport import Transport, has_message, send_frames
 
 # ZeroMQ bounds a subscriber's queue in messages, so lines go out in pieces of a bounded size.
 QUEUE = 256
@@ -25,15 +25,15 @@ class Publisher:
         """Note who has come and gone. True if somebody came."""
         came = False
         for _ in range(QUEUE):
-            if not (self.socket and self.socket.poll(0)):
+            if not (self.socket and has_message(self.socket)):
                 break
             notice = self.socket.recv()
             prefix = notice[1:]
             if any(topic.encode().startswith(prefix) for topic in wire.TOPICS):
                 came |= notice[:1] == b"\1"
                 (self._prefixes.add if notice[:1] == b"\1" else self._prefixes.discard)(prefix)
-        prefixes = tuple(self._prefixes)
-        self._wanted = {topic for topic in wire.TOPICS if topic.encode().startswith(prefixes)}
+                prefixes = tuple(self._prefixes)
+                self._wanted = {name for name in wire.TOPICS if name.encode().startswith(prefixes)}
         return came
 
     def send(
@@ -41,18 +41,17 @@ class Publisher:
     ) -> None:
         if not self.socket or topic not in self._wanted:
             return
-        if cube is None:
-            self.socket.send_multipart([topic.encode(), wire.encode(header)])
-            return
-        header = header | {"shape": cube.shape, "dtype": cube.dtype.str, "layout": layout}
-        self.socket.send_multipart(
-            [topic.encode(), wire.encode(header), wire.as_frame(cube, layout).data]
-        )
+        data = []
+        if cube is not None:
+            header = header | {"shape": cube.shape, "dtype": cube.dtype.str, "layout": layout}
+            data = [wire.as_frame(cube, layout).data]
+        send_frames(self.socket, [topic.encode(), wire.encode(header), *data])
 
     def send_lines(self, start: wire.Start, run: Run) -> None:
         if "lines" not in self._wanted:
             return
-        for span in spans(len(run.cube), max(1, LINES_BYTES // start.line_bytes)):
+        most = min(max(1, LINES_BYTES // start.line_bytes), wire.MAX_LINES)
+        for span in spans(len(run.cube), most):
             part = run[span]
             header = {
                 "type": "lines",

@@ -8,8 +8,9 @@ import msgspec
 
 from hyperswath_core.errors import InputError
 from hyperswath_runtime.stream import wire
-from hyperswath_runtime.stream.recording import LINE_COLUMNS, START
 
+START, LINES = "start.json", "lines.csv"
+LINE_COLUMNS = ("line", "time", *wire.Fix.__struct_fields__)
 Moment = tuple[float, list[float] | None]  # a line's time and fix
 
 
@@ -25,7 +26,7 @@ def recorded_start(scene: Path) -> wire.Start | None:
 
 def recorded_moments(scene: Path, line: int) -> Iterator[Moment]:
     """For each line from `line` on, without end. One in a gap has a near time and no fix."""
-    path, time = scene.with_name("lines.csv"), 0.0
+    path, time = scene.with_name(LINES), 0.0
     with path.open(encoding="utf-8", errors="replace") as file:
         for row, text in enumerate(file, 1):
             if row == 1 or not text.endswith("\n"):  # the names, or a row that was cut short

@@ -5,11 +5,14 @@ import threading
 from collections import deque
 from collections.abc import Callable
 
+from hyperswath_runtime.stream.syncer import Syncer
+
 log = logging.getLogger(__name__)
 
 MAX_BYTES = 128 << 20
 JOB_BYTES = 1024  # what any waiting job is taken to hold
 STALL_S = 10.0
+LAST_SYNC_S = 300.0  # a slow disk may have gigabytes to catch up on, and shows no progress
 
 
 class Recorder:
@@ -20,6 +23,7 @@ class Recorder:
 
     def __init__(self, patient: bool) -> None:
         self.problem: str | None = None
+        self.syncer = Syncer(self._attempt)
         self._patient = patient
         self._jobs: deque[tuple[Callable[[], None], int]] = deque()
         self._bytes = 0
@@ -41,13 +45,16 @@ class Recorder:
             self._queue(job, 0)
 
     def flush(self) -> None:
+        """Wait until all is written, and a while for it to be synced."""
         with self._changed:
             self._wait_for(0)
+        self.syncer.wait(STALL_S)
 
-    def note_progress(self) -> None:
-        """For a long job to call, so that it is not taken for a disk that hangs."""
-        with self._changed:
-            self._changed.notify_all()
+    def close(self) -> None:
+        """Wait for the last sync."""
+        limit_s = STALL_S if self.problem else LAST_SYNC_S
+        if not self.syncer.wait(limit_s):
+            self._stop(f"the disk has not caught up in {limit_s:g} s")
 
     def _queue(self, job: Callable[[], None], size: int) -> None:
         self._jobs.append((job, size + JOB_BYTES))
@@ -65,15 +72,18 @@ class Recorder:
             self.problem = f"Recording has stopped: {reason}."
             log.error("%s Scoring goes on.", self.problem)
 
+    def _attempt(self, job: Callable[[], None]) -> None:
+        try:
+            job()
+        except Exception as error:  # whatever it was, the flight must hear of it and go on
+            self._stop(getattr(error, "strerror", None) or repr(error))
+
     def _work(self) -> None:
         while True:
             with self._changed:
                 self._changed.wait_for(lambda: self._jobs)
                 job, size = self._jobs.popleft()
-            try:
-                job()
-            except Exception as error:  # whatever it was, the flight must hear of it and go on
-                self._stop(getattr(error, "strerror", None) or repr(error))
+            self._attempt(job)
             del job
             with self._changed:
                 self._bytes -= size

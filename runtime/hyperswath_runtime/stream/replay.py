@@ -49,6 +49,7 @@ def replay(
         **vars(scene.bands),
         scale=calibration.scale,
         ignore=calibration.ignore,
+        # The first release's recordings have the level in `start.json` alone.
         saturation=calibration.saturation or (recorded and recorded.saturation),
         fov_deg=recorded and recorded.fov_deg,
         map=on_map or None,

@@ -4,7 +4,6 @@ One thread does it all. ZeroMQ receives in the background, and the kernel reads 
 """
 
 import logging
-import math
 import time
 from dataclasses import replace
 
@@ -17,7 +16,7 @@ from hyperswath_runtime.stream.health import Health
 from hyperswath_runtime.stream.inlet import Inlet
 from hyperswath_runtime.stream.publisher import Publisher
 from hyperswath_runtime.stream.recorder import Recorder
-from hyperswath_runtime.stream.recording import claim_folder, write_summary
+from hyperswath_runtime.stream.run_folder import SUMMARY, claim_folder, write_summary
 from hyperswath_runtime.stream.setup import Options, Setup
 from hyperswath_runtime.stream.stream import Outlets
 from hyperswath_runtime.stream.transport import Transport
@@ -95,7 +94,7 @@ class Runtime:
 
     def _receive(self, wait_s: float) -> bool:
         """Take what has come. A lossless runtime leaves the rest with ZeroMQ, to push back."""
-        if not self.inlet.socket.poll(math.ceil(1000 * max(0.0, wait_s))):
+        if not self.inlet.wait(wait_s):
             return False
         cameras, until = self.cameras, time.monotonic() + RECEIVE_S
         while not (self.options.lossless and cameras.stream and cameras.stream.backlog.is_full):
@@ -148,7 +147,9 @@ class Runtime:
         self._warned = status["warnings"]
         if folder := self.folder:
             summary = self._summary()
-            self.outlets.recorder.submit(lambda: write_summary(folder, summary))
+            self.outlets.recorder.syncer.submit(
+                folder / SUMMARY, lambda: write_summary(folder, summary)
+            )
 
     def _wind_up(self) -> wire.Header:
         recorder, until = self.outlets.recorder, time.monotonic() + DRAIN_S
@@ -157,8 +158,9 @@ class Runtime:
         self.cameras.finish("was stopped")
         self.commands.abandon("The runtime is stopping.")
         if folder := self.folder:  # through the recorder, which gives up on a disk that hangs
-            recorder.submit_last(lambda: write_summary(folder, self._summary()))
             recorder.flush()
+            recorder.syncer.submit(folder / SUMMARY, lambda: write_summary(folder, self._summary()))
+            recorder.close()
         self.outlets.publisher.send("status", self.status())
         return self._summary()
 

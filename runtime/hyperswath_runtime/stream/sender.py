@@ -16,7 +16,15 @@ from hyperswath_core.arrays import Array
 from hyperswath_core.errors import InputError
 from hyperswath_core.tiling import spans
 from hyperswath_runtime.stream import wire
-from hyperswath_runtime.stream.transport import StreamError, Transport, milliseconds, silence
+from hyperswath_runtime.stream.transport import (
+    NOBLOCK,
+    StreamError,
+    Transport,
+    has_message,
+    milliseconds,
+    send_frames,
+    silence,
+)
 
 log = logging.getLogger(__name__)
 
@@ -146,7 +154,7 @@ class Sender:
 
     def _put(self, frames: list[Any], wait: bool, copy: bool = True) -> bool:
         try:
-            self._socket.send_multipart(frames, 0 if wait or self.lossless else zmq.NOBLOCK, copy)
+            send_frames(self._socket, frames, 0 if wait or self.lossless else NOBLOCK, copy)
         except zmq.Again:
             if wait or self.lossless:
                 raise silence(self.endpoint, self.timeout_s) from None
@@ -157,7 +165,7 @@ class Sender:
         """Act on the replies so far. True if the stream had to be announced."""
         if self._socket.closed:
             raise StreamError("The stream has ended; make a new Sender.")
-        while int(self._socket.get(zmq.EVENTS)) & zmq.POLLIN:
+        while has_message(self._socket):
             reply = wire.decode_header(self._socket.recv())
             self._replies[reply["type"]] = reply
             if reply["type"] == "refused":
@@ -188,9 +196,8 @@ def _fix(values: Sequence[float] | None) -> wire.Fix | None:
     names, numbers = wire.Fix.__struct_fields__, np.array(values, float)
     if numbers.shape != (len(names),):
         raise InputError(f"A fix is ({', '.join(names)}), not {values!r:.60}.")
-    if not np.isfinite(numbers).all():
-        return None
+    fields = dict(zip(names, numbers.tolist(), strict=True))
     try:
-        return msgspec.convert(dict(zip(names, numbers.tolist(), strict=True)), wire.Fix)
+        return msgspec.convert(fields, wire.Fix) if math.isfinite(sum(fields.values())) else None
     except msgspec.ValidationError:
         return None

@@ -4,7 +4,7 @@ import logging
 import time
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import msgspec
@@ -19,10 +19,12 @@ from hyperswath_runtime.stream.health import DRIFT_LIMIT, STREAM_COUNTS, Health,
 from hyperswath_runtime.stream.publisher import Publisher
 from hyperswath_runtime.stream.recorder import Recorder
 from hyperswath_runtime.stream.recording import Recording
-from hyperswath_runtime.stream.reporter import Reporter
+from hyperswath_runtime.stream.reporter import Columns, Published, Reporter
 from hyperswath_runtime.stream.setup import Setup
 
 log = logging.getLogger(__name__)
+
+DETECTION_BYTES, MOMENT_BYTES = 400, 200  # in memory; a moment is a line's time and fix
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,7 @@ class Stream:
         self.wrong_level: str | None = None
         self.setup, self.detector = setup, detector
         self._level_passed = False
+        self._unrecorded: list[Run] = []
         self._reporter = Reporter(start, setup.model, setup.thresholds)
         self._record(Recording.open, detector.calibration.saturation)
         self._record(Recording.use, setup, start.line)
@@ -89,11 +92,11 @@ class Stream:
         run = Run(header.line, cube, header.time, header.nav, time.monotonic())
         if run.line < self.next_line:  # a copy, or a few new lines would hold a whole frame
             run = run[self.next_line - run.line :]
-            run = replace(run, cube=run.cube.copy("K"))
+            run = msgspec.structs.replace(run, cube=run.cube.copy("K"))
         self.next_line = run.stop
         self._count(lines_in=len(run.cube))
         if self.recording:
-            self._record(Recording.add_lines, run, size=run.cube.nbytes)
+            self._unrecorded.append(run)
         return run
 
     def skip_to(self, line: int) -> None:
@@ -106,11 +109,13 @@ class Stream:
 
     def gap(self, lines: range, reason: str) -> None:
         if lines:
+            self._record_lines()
             self._count(lines_dropped=len(lines))
             self._publish("events", "gap", line=lines.start, lines=len(lines), reason=reason)
             self._record(Recording.add_gap, lines, reason)
 
     def score_batch(self) -> None:
+        self._record_lines()
         batch = self.backlog.take()
         first, stop = batch[0].line, batch[-1].stop
         for run in batch:
@@ -133,10 +138,6 @@ class Stream:
         self.outlets.health.note_batch(delay_s, alarms, scores.size - invalid * scores.shape[2])
         self._level_passed |= invalid < scores[..., 0].size / 2  # blank lines prove nothing
 
-    def drain(self) -> None:
-        while self.backlog.lines:
-            self.score_batch()
-
     def switch(self, setup: Setup, detector: Detector) -> None:
         if setup.model is not self.setup.model:
             self._report(self._reporter.close())
@@ -151,7 +152,8 @@ class Stream:
     def tick(self) -> None:
         """The work that is done once a second."""
         self._report(self._reporter.lingering(self._scored_to), still_open=True)
-        self._record(Recording.note_lengths)
+        if self.recording:
+            self.outlets.recorder.syncer.submit(self.recording.folder, self.recording.sync)
         if self.latest is not None:
             self.drift = drift(self.detector, self.latest)
 
@@ -162,15 +164,15 @@ class Stream:
 
     def finish(self, reason: str, problem: str | None) -> wire.Header:
         """Score what waits, close the files, and give the `done` reply."""
-        self.drain()
+        while self.backlog.lines:
+            self.score_batch()
         self._report(self._reporter.close())
         if recording := self.recording:
             recorder = self.outlets.recorder
             recorder.submit_last(
-                lambda: recording.close(
-                    None if recorder.problem else self.next_line, recorder.note_progress
-                )
+                lambda: recording.end(None if recorder.problem else self.next_line)
             )
+            recorder.submit_last(lambda: recorder.syncer.submit(recording.folder, recording.sync))
         problem = problem or (None if self._level_passed else self.wrong_level)
         ending = {"line": self.next_line, "reason": reason, "problem": problem, **self.counts}
         self._publish("events", "end", **ending)
@@ -197,22 +199,24 @@ class Stream:
             header = {"type": "references", "stream": self.start.stream}
             self.outlets.publisher.send("lines", header, np.stack([used.dark, used.white]))
 
-    def _report(self, rows: list[wire.Header], still_open: bool = False) -> None:
-        if not rows:
+    def _report(self, found: Columns, still_open: bool = False) -> None:
+        if not found:
             return
-        self._publish(
-            "detections",
-            "detections",
-            open=still_open,
-            number=self.counts["detections"],
-            detections=rows,
-        )
+        rows, number = list(map(Published, *found.values())), self.counts["detections"]
+        self._publish("detections", "detections", open=still_open, number=number, detections=rows)
         if not still_open:
             self._count(detections=len(rows))
-            self._record(Recording.add_detections, rows, size=1000 * len(rows))
+            self._record(Recording.add_detections, found, size=DETECTION_BYTES * len(rows))
 
     def _publish(self, topic: str, kind: str, **fields: object) -> None:
         self.outlets.publisher.send(topic, {"type": kind, "stream": self.start.stream, **fields})
+
+    def _record_lines(self) -> None:
+        """All that have come, as one job, since a job costs more than a short line does."""
+        if runs := self._unrecorded:
+            self._unrecorded = []
+            size = sum(run.cube.nbytes + MOMENT_BYTES * len(run.times) for run in runs)
+            self._record(Recording.add_lines, runs, size=size)
 
     def _record(self, method: Callable[..., None], *arguments: Any, size: int = 0) -> None:
         if recording := self.recording:

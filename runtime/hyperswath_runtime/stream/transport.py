@@ -4,7 +4,9 @@ import ipaddress
 import logging
 import re
 import socket as plain
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import zmq
 from zmq.auth.thread import ThreadAuthenticator
@@ -14,11 +16,14 @@ from hyperswath_runtime.stream import keys
 from hyperswath_runtime.stream.wire import MAX_DATA_BYTES
 
 Socket = zmq.Socket[bytes]
+# As plain numbers, since each operation on pyzmq's own takes a microsecond.
+NOBLOCK, POLLIN, SNDMORE = int(zmq.NOBLOCK), int(zmq.POLLIN), int(zmq.SNDMORE)
 LINGER_MS = 1000
 LONGEST_WAIT_S = 86_400
 # ZeroMQ drops the connection at this size without a word. Frames between the protocol's limit
 # and this one get a reply that says what is wrong.
 MAX_FRAME_BYTES = 2 * MAX_DATA_BYTES
+MAX_TOPIC_BYTES = 4096  # a subscriber sends only topics and its handshake
 
 
 class StreamError(HyperswathError):
@@ -30,6 +35,17 @@ def silence(endpoint: str, timeout_s: float) -> StreamError:
         f"No runtime answered at {endpoint} in {timeout_s:g} s. Is `hyperswath run` listening "
         "there, and does it allow these keys?"
     )
+
+
+def has_message(socket: Socket) -> bool:
+    return bool(int(socket.get(zmq.EVENTS)) & POLLIN)
+
+
+def send_frames(socket: Socket, frames: Sequence[Any], flags: int = 0, copy: bool = True) -> None:
+    """As `send_multipart`, whose checks take longer than sending a short line does."""
+    for frame in frames[:-1]:
+        socket.send(frame, flags | SNDMORE, copy)
+    socket.send(frames[-1], flags, copy)
 
 
 def milliseconds(timeout_s: float) -> int:
@@ -96,7 +112,8 @@ class Transport:
         socket = self._context.socket(kind)
         self._sockets.append(socket)
         socket.rcvhwm, socket.sndhwm = receive_queue, send_queue
-        socket.maxmsgsize, socket.linger, socket.ipv6 = MAX_FRAME_BYTES, 0, "[" in endpoint
+        socket.maxmsgsize = MAX_TOPIC_BYTES if kind == zmq.XPUB else MAX_FRAME_BYTES
+        socket.linger, socket.ipv6 = 0, "[" in endpoint
         if self.keys_folder:
             socket.curve_publickey, socket.curve_secretkey = keys.read_own(self.keys_folder)
         return socket
@@ -118,10 +135,14 @@ def is_local(endpoint: str) -> bool:
     address = re.fullmatch(r"tcp://\[?([\w.:*%-]+?)\]?:(\d{1,5})", endpoint)
     if not address or not 0 < int(address[2]) < 65536:
         raise InputError(f"{endpoint!r} is not an endpoint such as ipc://PATH or tcp://HOST:PORT.")
+    return is_loopback(address[1])
+
+
+def is_loopback(host: str) -> bool:
     try:
-        return ipaddress.ip_address(address[1]).is_loopback
+        return ipaddress.ip_address(host.strip("[]")).is_loopback
     except ValueError:
-        return address[1] == "localhost"
+        return host == "localhost"
 
 
 def _require_free(path: Path) -> None:

@@ -112,6 +112,7 @@ class _Versioned(msgspec.Struct):
 
 
 _VERSIONS = msgspec.json.Decoder(_Versioned)
+_HEADERS = msgspec.json.Decoder(dict)
 _REQUESTS = msgspec.json.Decoder(Start | Lines | End | Model | Rate | Reference | Status)
 
 
@@ -129,7 +130,8 @@ def decode_request(frames: Sequence[memoryview]) -> tuple[Request, Array]:
     expected = 2 if isinstance(request, Lines | Model) else 1
     if len(frames) != expected:
         kind = type(request).__name__.lower()
-        raise InputError(f"A {kind} message has {expected} frames, not {len(frames)}.")
+        amount = "more" if len(frames) > expected else "fewer"
+        raise InputError(f"A {kind} message has {expected} frames, and this has {amount}.")
     if isinstance(request, Start):
         _check_start(request)
     if expected == 1:
@@ -147,7 +149,7 @@ def decode_request(frames: Sequence[memoryview]) -> tuple[Request, Array]:
 
 def decode_header(frame: memoryview | bytes) -> Header:
     """A reply's or a published message's, which a crowd of detections makes long."""
-    header: Header = _decode(memoryview(frame), msgspec.json.Decoder(dict))
+    header: Header = _decode(memoryview(frame), _HEADERS)
     return header
 
 
