@@ -105,7 +105,14 @@ class Buffer:
 
     def gaps(self, lines: range) -> list[tuple[range, str]]:
         missing = self.raw.missing(lines) if self.raw else []
-        return [(gap, self._reason(gap)) for gap in missing[-REASONS_KEPT:]]
+        reasons = list(self.reasons) if missing else []
+        starts, stops = np.array([(at.start, at.stop) for at, _ in reasons]).reshape(-1, 2).T
+
+        def reason(gap: range) -> str:
+            named = np.flatnonzero((starts < gap.stop) & (stops > gap.start)).tolist()
+            return ", ".join(dict.fromkeys(reasons[k][1] for k in named)) or MISSED
+
+        return [(gap, reason(gap)) for gap in missing[-REASONS_KEPT:]]
 
     def size_of(self, lines: range, samples: range, margin: Margin) -> int:
         """The most bytes that a window takes with its margin. One over the limit is refused."""
@@ -161,10 +168,6 @@ class Buffer:
         if lines.start < scores.ring.first:
             raise Refusal("left_buffer", f"The scores of line {lines.start} are no longer held.")
         return values, scores.model
-
-    def _reason(self, gap: range) -> str:
-        named = [why for at, why in list(self.reasons) if overlap(at, gap)]
-        return ", ".join(dict.fromkeys(named)) or MISSED
 
     def _extent(self) -> str:
         held = self.lines

@@ -1,6 +1,8 @@
 """Colour pictures of the buffer, all under one exposure."""
 
 import io
+import zlib
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -8,9 +10,11 @@ from PIL import Image
 from hyperswath_core.arrays import Array
 from hyperswath_runtime.quicklook import colour_bands
 from hyperswath_service.buffer import Buffer, overlap
+from hyperswath_service.tile import by_band
 
 METERED_LINES, METERED_SAMPLES = 48, 128
 BLACK_PERCENT, WHITE_PERCENT, HEADROOM, GAMMA = 1, 99, 1.3, 0.7
+QUICK_PNG: dict[str, Any] = {"compress_level": 1, "compress_type": zlib.Z_RLE}
 
 
 def picture(buffer: Buffer, lines: range, samples: range) -> bytes:
@@ -34,7 +38,7 @@ def picture(buffer: Buffer, lines: range, samples: range) -> bytes:
     black, white = black / 2, HEADROOM * (white + white.mean()) / 2
     levels = (np.nan_to_num(values) - black) / np.maximum(white - black, np.float32(1e-20))
     pixels = 255 * np.concatenate([levels.clip(0, 1) ** GAMMA * valid, valid], -1)
-    Image.fromarray(pixels.astype(np.uint8)).save(file := io.BytesIO(), "png", compress_level=1)
+    Image.fromarray(pixels.astype(np.uint8)).save(file := io.BytesIO(), "png", **QUICK_PNG)
     return file.getvalue()
 
 
@@ -47,9 +51,7 @@ def _values(buffer: Buffer, lines: range, samples: range) -> Array:
     raw, numbers = ring.read(lines, across, bands), np.array(lines)
     for calibration, era in buffer.calibrations():
         rows = (numbers >= max(ring.first, era.start)) & (numbers < min(ring.stop, era.stop))
-        stored, (gain, offset) = raw[rows], calibration.affine(bands, across)
-        valid = calibration.usable(stored) & stored.any(-1, keepdims=True)
-        values[rows] = np.where(valid, np.where(valid, stored, 0) * gain + offset, np.nan)
+        values[rows] = by_band(raw[rows], calibration, bands, across)
     return values
 
 

@@ -133,7 +133,8 @@ class Follower:
         stop = buffer.lines.stop
         if not buffer.raw or next_line <= stop:
             return 0
-        dropped = sum(len(overlap(gap, range(stop, next_line))) for gap, _ in buffer.reasons)
+        recent = [gap for gap, _ in buffer.reasons if gap.stop > stop]
+        dropped = sum(len(overlap(gap, range(stop, next_line))) for gap in recent)
         self.counts["lines_missed"] += (missed := max(0, next_line - stop - dropped))
         return missed
 

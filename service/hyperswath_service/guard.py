@@ -3,13 +3,13 @@
 import base64
 import binascii
 import hmac
-import ipaddress
 import re
 
 from fastapi.responses import JSONResponse
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from hyperswath_runtime.stream.transport import is_loopback
 from hyperswath_service.refusal import CAUSES, Refusal
 
 OPEN_PATH = "/healthz"
@@ -19,13 +19,6 @@ ADVICE = {
     "no_token": {"WWW-Authenticate": 'Basic realm="Hyperswath"'},
     "busy": {"Retry-After": "1"},
 }
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host.strip("[]")).is_loopback
-    except ValueError:
-        return host.lower() == "localhost"
 
 
 def refuse(refusal: Refusal) -> JSONResponse:

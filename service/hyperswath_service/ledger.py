@@ -1,10 +1,12 @@
 """The recent detections, and what has become of each."""
 
 from collections import Counter, OrderedDict, deque
-from dataclasses import dataclass, replace
 from itertools import takewhile
 from threading import Lock
 from typing import Any, Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from hyperswath_core.arrays import Array
 from hyperswath_runtime.stream import wire
@@ -16,8 +18,7 @@ KEPT = 2000
 MOST_PENDING = 200
 
 
-@dataclass(frozen=True, eq=False)
-class Entry:
+class Entry(Struct, frozen=True, eq=False):
     id: int
     stream: str
     stream_number: int

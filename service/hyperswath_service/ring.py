@@ -1,5 +1,7 @@
 """The latest lines of one array, for one writer and any number of readers."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from hyperswath_core.arrays import Array
@@ -33,9 +35,10 @@ class Ring:
 
     def write(self, first: int, lines: Array) -> None:
         self.first = max(self.first, first + len(lines) - self.capacity)
-        for line, values in enumerate(lines, first):
-            self._slots[line % self.capacity] = values
-            self._held[line % self.capacity] = line
+        numbers = np.arange(first, first + len(lines))
+        for rows, slots in self._pieces(range(first, first + len(lines))):
+            self._slots[slots] = lines[rows]
+            self._held[slots] = numbers[rows]
         self.stop = first + len(lines)
 
     def give_up(self) -> None:
@@ -57,10 +60,21 @@ class Ring:
         part = self._slots[:, samples]
         like = part[:2, :, bands]
         copy = np.empty_like(like, shape=(len(lines), *like.shape[1:]))
-        for row, line, held in zip(copy, lines, self.holds(lines).tolist(), strict=True):
-            row[:] = part[line % self.capacity][:, bands] if held else blank
+        missing = ~self.holds(lines)
+        for rows, slots in self._pieces(lines):
+            copy[rows] = part[slots][..., bands]
+        copy[missing] = blank
         return copy
 
     def has_lost(self, lines: range) -> bool:
         """Whether some of these lines have been given up."""
         return max(lines.start, self.origin) < min(self.first, lines.stop)
+
+    def _pieces(self, lines: range) -> Iterator[tuple[slice, slice]]:
+        """Positions among these lines, and their slots, for each time round the ring."""
+        done = 0
+        while done < len(lines):
+            slots = range(lines[done] % self.capacity, self.capacity, lines.step)
+            slots = slots[: len(lines) - done]
+            yield slice(done, done + len(slots)), slice(slots.start, slots.stop, slots.step)
+            done += len(slots)

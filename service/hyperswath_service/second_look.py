@@ -1,9 +1,9 @@
 """Scoring each Pixel Mode detection again in Context Mode."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
 from hyperswath_core.errors import HyperswathError
 from hyperswath_runtime.stream import wire

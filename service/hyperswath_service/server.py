@@ -9,8 +9,8 @@ import uvicorn
 
 from hyperswath_core.errors import InputError
 from hyperswath_core.model import Model
+from hyperswath_runtime.stream.transport import is_loopback
 from hyperswath_service.app import make_app
-from hyperswath_service.guard import is_loopback
 from hyperswath_service.service import Service, Settings
 
 log = logging.getLogger(__name__)
@@ -20,7 +20,7 @@ SHUTDOWN_S = 3
 
 
 def serve(model: Model, settings: Settings, host: str, port: int, token: str | None) -> None:
-    if token is None and not is_loopback(host):
+    if token is None and not is_loopback(host.lower()):
         raise InputError(
             f"{host or 'An empty host'} is not confined to this machine, so it needs a token. Put "
             "one in HYPERSWATH_TOKEN, or give --token-file."

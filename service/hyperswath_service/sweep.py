@@ -8,7 +8,7 @@ import numpy as np
 from hyperswath_core.arrays import Array
 from hyperswath_core.errors import HyperswathError
 from hyperswath_runtime.objects import ObjectJoiner
-from hyperswath_runtime.stim.scene_results import CLASSES
+from hyperswath_runtime.stim.fusion import CLASSES
 from hyperswath_service.anomalies import Anomalies
 from hyperswath_service.buffer import Buffer
 from hyperswath_service.ledger import Ledger

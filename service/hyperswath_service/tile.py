@@ -11,7 +11,7 @@ from hyperswath_core.tiling import spans
 from hyperswath_service.refusal import Refusal
 
 MAX_BYTES, MAX_PIXELS = 128 << 20, 1 << 20
-STRIP_VALUES = 1 << 18  # that are calibrated at once, in float64
+STRIP_VALUES = 1 << 16  # that are calibrated at once, in float64
 UNKNOWN_BANDS = Bands()
 
 
@@ -63,19 +63,25 @@ class Tile:
 
     def by_band(self) -> Array:
         """Float32 values of the inner part, NaN only in the bands that are not valid."""
-        calibration, raw = self.calibration or Calibration(), self.cube[self.inner]
-        across = slice(self.samples.start, self.samples.stop)
-        gain, offset = calibration.affine(np.arange(raw.shape[2]), across)
-        values = np.empty(raw.shape, np.float32)
-        with np.errstate(all="ignore"):
-            for line, stored in zip(values, raw, strict=True):
-                valid = calibration.usable(stored) & stored.any(-1, keepdims=True)
-                line[:] = np.where(valid, stored * gain + offset, np.nan)
-        return values
+        raw, across = self.cube[self.inner], slice(self.samples.start, self.samples.stop)
+        return by_band(raw, self.calibration or Calibration(), np.arange(raw.shape[2]), across)
 
     @property
     def _across(self) -> slice:
         return slice(self.corner[1], self.corner[1] + self.cube.shape[1])
+
+
+def by_band(raw: Array, calibration: Calibration, bands: Array, across: slice) -> Array:
+    """Float32 values of stored lines that have these bands and samples; NaN where not valid."""
+    gain, offset = calibration.affine(bands, across)
+    values = np.empty(raw.shape, np.float32)
+    for strip in spans(len(raw), max(1, STRIP_VALUES // max(1, raw[:1].size))):
+        stored, part = np.ascontiguousarray(raw[strip]), values[strip]
+        with np.errstate(all="ignore"):
+            np.add(stored * gain, offset, out=part)
+        part[~calibration.usable(stored)] = np.nan
+        part[~(stored != 0).any(-1)] = np.nan
+    return values
 
 
 def check_size(lines: int, samples: int, pixel_bytes: int) -> None:

@@ -16,6 +16,7 @@ from hyperswath_service.buffer import Buffer
 from hyperswath_service.follower import Follower
 from hyperswath_service.ledger import Ledger
 from hyperswath_service.refusal import Refusal
+from hyperswath_service.ring import Ring
 from hyperswath_service.tile import Margin
 from service_helpers import array, memory, refusal
 
@@ -206,3 +207,18 @@ def test_references_that_were_lost_with_some_lines_hold_from_the_loss_on():
     assert window(range(9, 10), range(1)).by_band()[0, 0, 0] == pytest.approx(10 / 100)
     assert window(range(15, 16), range(1)).by_band()[0, 0, 0] == pytest.approx(16 / 200)
     assert follower.counts["lines_missed"] == 5
+
+
+@given(
+    st.integers(1, 9),
+    st.lists(st.tuples(st.integers(0, 3), st.integers(1, 20)), min_size=1, max_size=6),
+    st.integers(1, 4),
+)
+def test_a_ring_gives_back_its_latest_lines_however_they_wrap(capacity, writes, step):
+    ring, sent, line = Ring(memory(1 << 17), numbered(0, 1), capacity, 0), set(), 0
+    for skipped, count in writes:
+        ring.write(line + skipped, numbered(line + skipped, count))
+        sent |= set(range(line + skipped, line := line + skipped + count))
+    lines = range(ring.first, line + 2 * capacity, step)
+    values = ring.read(lines, slice(3, 4), np.array([7]))
+    assert values.ravel().tolist() == [(n + 1) * (n in sent) for n in lines]

@@ -75,9 +75,8 @@ def input_endpoint(status: dict[str, Any], stream: str) -> str:
     every = re.fullmatch(r"tcp://(?:\*|0\.0\.0\.0|\[::\])(:\d+)", status["input"])
     if not every:
         return str(status["input"])
-    return (stream.rpartition(":")[0] if stream.startswith("tcp:") else "tcp://127.0.0.1") + every[
-        1
-    ]
+    host = stream.rpartition(":")[0] if stream.startswith("tcp:") else "tcp://127.0.0.1"
+    return host + every[1]
 
 
 def _command(

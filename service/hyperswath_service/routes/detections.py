@@ -6,6 +6,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Header, Path, Query, Response
 from fastapi.responses import StreamingResponse
+from msgspec.structs import asdict
 from pydantic import Field
 from starlette.types import Receive, Scope, Send
 
@@ -122,5 +123,5 @@ def _event(entry: Entry) -> str:
 
 def _described(entry: Entry) -> Detection:
     return Detection.model_validate(
-        entry.found | vars(entry) | {"has_picture": bool(entry.picture)}
+        entry.found | asdict(entry) | {"has_picture": bool(entry.picture)}
     )

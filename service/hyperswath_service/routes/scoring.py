@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import numpy as np
 from fastapi import APIRouter, Query, Request, Response
 
-from hyperswath_runtime.stim.scene_results import CLASSES
+from hyperswath_runtime.stim.fusion import CLASSES
 from hyperswath_service.bodies import JSON, NPY, PNG, Body
 from hyperswath_service.buffer import Buffer
 from hyperswath_service.models import context_margin
