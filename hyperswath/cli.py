@@ -58,9 +58,8 @@ for command in (
 ):
     app.command()(command)
 bench.app.command()(bench_stream.stream)
-bench.app.command()(bench_files.files)
 bench.app.command()(bench_gpu.gpu)
-for group in (bench_stim, bench_service, bench_accuracy):
+for group in (bench_files, bench_stim, bench_service, bench_accuracy):
     bench.app.add_typer(group.app)
 app.add_typer(bench.app, name="bench")
 

@@ -1,6 +1,7 @@
 """Progress bars and tables on the terminal."""
 
 import json
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
@@ -21,7 +22,8 @@ from hyperswath_core.tiling import Progress
 
 @contextmanager
 def progress_bar(title: str) -> Iterator[Progress]:
-    with Bar(console=Console(stderr=True)) as bar:
+    # Printed lines go above the bar, unless they are on their way to a file.
+    with Bar(console=Console(stderr=True), redirect_stdout=sys.stdout.isatty()) as bar:
         task = bar.add_task(escape(title), total=None)
         yield lambda done, total: bar.update(task, completed=done, total=total)
 

@@ -55,11 +55,11 @@ def open_with_progress(
 ) -> "Scene":
     """`open_scene`, with a bar if the file has to be unpacked."""
     from hyperswath.display import progress_bar
-    from hyperswath_core.open_scene import open_scene
+    from hyperswath_core.open_scene import Reading
 
     with ExitStack() as stack:
         bar = cache(lambda: stack.enter_context(progress_bar(f"Unpacking {path.name}")))
-        return open_scene(path, dark, white, progress=lambda *at: bar()(*at), **options)
+        return Reading(dark, white, **options).for_scene(path).open(path, lambda *at: bar()(*at))
 
 
 def check_locations(locations: Path | None, scenes: list[Path]) -> None:
@@ -67,17 +67,3 @@ def check_locations(locations: Path | None, scenes: list[Path]) -> None:
 
     if locations and len(scenes) > 1:
         raise InputError("--locations belongs to one scene; give the scenes one at a time.")
-
-
-def result_folders(scenes: list[Path], output: Path) -> list[Path]:
-    """A subfolder for each of several scenes: its name, after its folder's where names repeat."""
-    from hyperswath_core.errors import InputError
-
-    if len(scenes) == 1:
-        return [output]
-    names = [path.name.replace(":", "_") if ":" in path.name else path.stem for path in scenes]
-    nested = [f"{path.parent.resolve().name}/{n}" for path, n in zip(scenes, names, strict=True)]
-    for choice in (names, nested):
-        if len({name.casefold() for name in choice}) == len(scenes):
-            return [output / name.lstrip("/") for name in choice]
-    raise InputError("Two scenes have the same name, so their results would share a folder.")

@@ -12,6 +12,7 @@ import numpy as np
 
 from hyperswath_core.arrays import Array
 from hyperswath_core.envi_header import in_nanometres
+from hyperswath_core.mappings import tracked
 from hyperswath_core.model import Bands
 from hyperswath_core.scene import Scene
 from hyperswath_core.tiling import Progress
@@ -23,14 +24,14 @@ PICTURE_BANDS = 4  # a cube with no more is a preview, if there is one with more
 
 def open_npy(path: Path, ranks: Sequence[int]) -> Scene:
     try:
-        array = np.asarray(np.lib.format.open_memmap(path, "r"))
+        array = tracked(np.lib.format.open_memmap(path, "r"))
     except (ValueError, EOFError, TokenError) as error:
         raise ValueError(f"it is not a whole .npy file of numbers ({error}).") from error
     if array.ndim not in ranks or array.dtype.kind not in "biuf" or not array.size:
         raise ValueError(
             f"it holds {array.dtype} of shape {array.shape}, not (lines, samples, bands) numbers."
         )
-    return Scene(path, _as_cube(array), storage="NumPy")
+    return Scene(path, _as_cube(array), storage="NumPy", in_place=True)
 
 
 def open_mat(path: Path, variable: str, ranks: Sequence[int], progress: Progress) -> Scene:

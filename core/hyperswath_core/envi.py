@@ -14,7 +14,9 @@ import numpy as np
 from hyperswath_core import envi_header
 from hyperswath_core.arrays import Array
 from hyperswath_core.errors import InputError
+from hyperswath_core.files import beside
 from hyperswath_core.geo import grid_of_header
+from hyperswath_core.mappings import tracked
 from hyperswath_core.scene import Scene
 from hyperswath_core.tiling import Progress
 
@@ -34,7 +36,7 @@ def header_of(data: Path) -> Path | None:
     """`x.dat.hdr` or else `x.hdr`, in any letter case."""
     plain = data.with_suffix("") if data.suffix.lower() == ".gz" else data
     stems = data.name, plain.name, plain.stem
-    siblings = sorted(data.parent.iterdir(), key=lambda path: path.stem not in stems)
+    siblings = sorted(beside(data, plain.stem), key=lambda path: path.stem not in stems)
     wanted = (f"{stem}.hdr".lower() for stem in stems)
     return next((path for name in wanted for path in siblings if path.name.lower() == name), None)
 
@@ -44,7 +46,7 @@ def data_of(header: Path) -> Path:
     stem = header.stem.lower()
     found = [
         (rest, path)
-        for path in sorted(header.parent.iterdir())
+        for path in beside(header, stem)
         if (name := path.name.lower().removesuffix(".gz")).startswith(stem)
         and (rest := name[len(stem) :]) in ("", Path(name).suffix)
         and rest not in NOT_DATA
@@ -105,6 +107,7 @@ def open_envi(path: Path, data: Path, header: Path, cut_short: bool, progress: P
         grid_of_header(fields),
         f"ENVI, {interleave.upper()}, {order}-endian, in {data.name}",
         envi_header.names(fields),
+        in_place=not packed,
     )
 
 
@@ -126,7 +129,7 @@ def _dtype(fields: Mapping[str, str]) -> np.dtype[Any]:
 
 
 def _map(data: Path) -> Array:
-    return np.memmap(data, "u1", "r") if data.stat().st_size else np.empty(0, "u1")
+    return tracked(np.memmap(data, "u1", "r")) if data.stat().st_size else np.empty(0, "u1")
 
 
 def _unzip(data: Path, expected: int, progress: Progress) -> Array:
@@ -141,4 +144,4 @@ def _unzip(data: Path, expected: int, progress: Progress) -> Array:
         if plain.tell() > 2 * expected:
             raise ValueError(f"{data.name} unpacks to over twice the {expected:,} bytes expected.")
         plain.flush()
-        return np.memmap(plain, "u1", "r") if plain.tell() else np.empty(0, "u1")
+        return tracked(np.memmap(plain, "u1", "r")) if plain.tell() else np.empty(0, "u1")

@@ -11,3 +11,12 @@ class InputError(HyperswathError, ValueError):
 
 class BackendError(HyperswathError, RuntimeError):
     """A back end cannot run here, or computes the wrong scores."""
+
+
+def in_words(error: Exception) -> str:
+    """A sentence for the user, also from the system's errors."""
+    if isinstance(error, HyperswathError):
+        return str(error)
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}."
+    return f"{str(error) or type(error).__name__}."

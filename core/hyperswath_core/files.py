@@ -1,13 +1,41 @@
-"""Writing files so that they are either whole or untouched."""
+"""Finding files, and writing them so that they are either whole or untouched."""
 
 import os
 import secrets
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import fields, is_dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any, TypeVar
 
 from hyperswath_core.errors import InputError
+
+Settings = TypeVar("Settings")
+UNFINISHED = ".unfinished-"  # begins the name of every scratch folder
+
+
+def beside(path: Path, start: str) -> list[Path]:
+    """What is in the folder of `path` and has a name that begins with `start`, in any case."""
+    # A folder may hold thousands of scenes, and strings are ten times quicker than paths.
+    start, names = start.lower(), os.listdir(path.parent)  # noqa: PTH208
+    return sorted(path.parent / name for name in names if name.lower().startswith(start))
+
+
+def with_paths(settings: Settings, change: Callable[[Path], Any]) -> Settings:
+    """A copy of a dataclass with each path in it changed, at any depth."""
+    if isinstance(settings, Path):
+        return change(settings)  # type: ignore[no-any-return]
+    if not is_dataclass(settings) or isinstance(settings, type):
+        return settings
+    values = {field.name: getattr(settings, field.name) for field in fields(settings)}
+    return replace(settings, **{name: with_paths(value, change) for name, value in values.items()})
+
+
+def make_folder(folder: Path) -> None:
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file; give the name of a folder for the results.")
+    folder.mkdir(parents=True, exist_ok=True)
 
 
 @contextmanager
@@ -33,10 +61,8 @@ def atomic_files(folder: Path, replaced: Sequence[str]) -> Iterator[Path]:
     The files named in `replaced` go first and a header arrives last, so that even a crash between
     two renames leaves no old file beside a new one.
     """
-    if folder.exists() and not folder.is_dir():
-        raise InputError(f"{folder} is a file; give the name of a folder for the results.")
-    folder.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(prefix=".unfinished-", dir=folder) as scratch:
+    make_folder(folder)
+    with TemporaryDirectory(prefix=UNFINISHED, dir=folder) as scratch:
         yield Path(scratch)
         files = sorted(Path(scratch).iterdir(), key=lambda path: path.suffix == ".hdr")
         old = [folder / name for name in (*replaced, *(file.name for file in files))]

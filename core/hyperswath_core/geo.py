@@ -88,9 +88,10 @@ def gdal() -> Iterator[Any]:
     """Give rasterio, with GDAL's messages sent to the log and no warning about plain images."""
     import rasterio
 
-    with rasterio.Env(), warnings.catch_warnings():
-        warnings.simplefilter("ignore", rasterio.errors.NotGeoreferencedWarning)
-        warnings.simplefilter("ignore", PendingDeprecationWarning)  # rasterio's use of `affine`
+    # Not in `catch_warnings`, since several threads open scenes at once.
+    warnings.simplefilter("ignore", rasterio.errors.NotGeoreferencedWarning)
+    warnings.filterwarnings("ignore", category=PendingDeprecationWarning, module="rasterio|affine")
+    with rasterio.Env():
         yield rasterio
 
 

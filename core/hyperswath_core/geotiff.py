@@ -9,6 +9,7 @@ import numpy as np
 from hyperswath_core import envi_header
 from hyperswath_core.arrays import Array
 from hyperswath_core.geo import gdal, grid_of_header, grid_of_raster
+from hyperswath_core.mappings import tracked
 from hyperswath_core.scene import Scene
 from hyperswath_core.tiling import Progress
 from hyperswath_core.unpack import unpack
@@ -27,14 +28,16 @@ def open_geotiff(path: Path, data: Path, header: Path | None, progress: Progress
                 fits = envi_header.number(beside, "bands", 0) == source.count
                 ours = fits and "tif" in beside.get("file type", "").lower()
                 fields = _fields(source) | (beside if ours else {})
+                cube, in_place = _cube(source, data, progress)
                 return Scene(
                     path,
-                    _cube(source, data, progress),
+                    cube,
                     envi_header.bands(fields, source.count),
                     envi_header.calibration(fields),
                     grid_of_raster(source) or grid_of_header(fields),
                     f"GeoTIFF, in {data.name}",
                     envi_header.names(fields),
+                    in_place,
                 )
         except rasterio.errors.RasterioError as error:
             raise ValueError(f"it is not a whole TIFF file: {error.__cause__ or error}") from error
@@ -62,7 +65,8 @@ def _fields(source: Any) -> dict[str, str]:
     return fields
 
 
-def _cube(source: Any, data: Path, progress: Progress) -> Array:
+def _cube(source: Any, data: Path, progress: Progress) -> tuple[Array, bool]:
+    """The values, and whether they are mapped in place."""
     if source.dtypes[0].startswith("complex"):
         raise ValueError("its values are complex.")
     if source.count == 1 and len(source.subdatasets) > 1:
@@ -73,16 +77,16 @@ def _cube(source: Any, data: Path, progress: Progress) -> Array:
         with data.open("rb") as file:
             dtype = dtype.newbyteorder("<" if file.read(2) == b"II" else ">")
         if by_pixel:
-            return np.asarray(np.memmap(data, dtype, "r", offset, shape))
+            return tracked(np.memmap(data, dtype, "r", offset, shape)), True
         planes = np.memmap(data, dtype, "r", offset, (source.count, *source.shape))
-        return np.asarray(planes).transpose(1, 2, 0)
+        return tracked(planes).transpose(1, 2, 0), True
 
     def read(lines: slice, samples: slice, bands: slice) -> Array:
         window = (lines.start, lines.stop), (samples.start, samples.stop)
         return np.asarray(source.read(source.indexes[bands], window=window)).transpose(1, 2, 0)
 
     chunk = (*source.block_shapes[0], source.count if by_pixel else 1)
-    return unpack(read, shape, chunk, dtype, progress)
+    return unpack(read, shape, chunk, dtype, progress), False
 
 
 def _plain_offset(source: Any, by_pixel: bool, file_bytes: int) -> int:

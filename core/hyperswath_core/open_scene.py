@@ -1,52 +1,94 @@
 """Opening a scene of any format, with its references and locations."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from hyperswath_core.array_files import open_mat, open_npy
 from hyperswath_core.arrays import Array
-from hyperswath_core.envi import data_of, header_of, open_envi
+from hyperswath_core.calibration import Calibration
+from hyperswath_core.envi import DATA_SUFFIXES, data_of, header_of, open_envi
 from hyperswath_core.envi_header import in_nanometres
 from hyperswath_core.errors import InputError
+from hyperswath_core.files import with_paths
 from hyperswath_core.geotiff import open_geotiff
 from hyperswath_core.locations import Locations
 from hyperswath_core.scene import Scene
 from hyperswath_core.tiling import Progress, no_progress, spans
 
 TIFF_SUFFIXES = (".tif", ".tiff", ".gtiff")
+SUFFIXES = (".hdr", ".gz", ".mat", ".npy", *TIFF_SUFFIXES, *filter(None, DATA_SUFFIXES))
+OWN = "{folder}|{name}"
 REFERENCE_VALUES = 1 << 23  # averaged at a time
 
 
+@dataclass(frozen=True)
+class Reading:
+    """What the user says about a scene. It takes the place of what the scene's file says."""
+
+    dark: Path | None = None
+    white: Path | None = None
+    saturation: float | None = None
+    scale: float | None = None
+    wavelengths: Path | None = None
+    locations: Path | None = None
+    cut_short: bool = False
+
+    def for_scene(self, path: Path) -> "Reading":
+        """With the scene's own `{folder}` and `{name}` in the paths."""
+        words = {"{folder}": str(path.parent), "{name}": stem_of(path)}
+        return with_paths(self, lambda file: Path(re.sub(OWN, lambda m: words[m[0]], str(file))))
+
+    def check_for(self, scenes: int) -> None:
+        if scenes > 1 and self.locations and not re.search(OWN, str(self.locations)):
+            raise InputError(
+                "--locations belongs to one scene. For several, put {folder} or {name} in its path."
+            )
+
+    def open(self, path: Path, progress: Progress = no_progress) -> Scene:
+        scene = open_raster(path, (3,), self.cut_short, progress)
+        for file, reference in zip((self.dark, self.white), self._references, strict=True):
+            if reference is not None:
+                _check_reference(scene, file, reference)
+        (dark, white), stated = self._references, scene.calibration
+        scale = stated.scale if self.scale is None else self.scale
+        saturation = stated.saturation if self.saturation is None else self.saturation
+        scene = replace(
+            scene, calibration=Calibration(dark, white, scale, stated.ignore, saturation)
+        )
+        if self.wavelengths:
+            centres = _read_wavelengths(self.wavelengths, scene)
+            scene = replace(scene, bands=replace(scene.bands, wavelength_nm=centres))
+        if self.locations:
+            return replace(scene, grid=Locations(open_raster(self.locations), scene))
+        return scene if scene.grid else replace(scene, grid=_locations_of(scene))
+
+    @cached_property
+    def _references(self) -> list[Array | None]:
+        return [read_reference(path) if path else None for path in (self.dark, self.white)]
+
+
 def open_scene(
-    path: Path,
-    dark: Path | None = None,
-    white: Path | None = None,
-    *,
-    saturation: float | None = None,
-    scale: float | None = None,
-    wavelengths: Path | None = None,
-    locations: Path | None = None,
-    cut_short: bool = False,
-    progress: Progress = no_progress,
+    path: Path, dark: Path | None = None, white: Path | None = None, **others: Any
 ) -> Scene:
-    """`scale`, `wavelengths` and `locations` take the place of what the scene's file says."""
-    scene = open_raster(path, (3,), cut_short, progress)
-    low, high = (_reference_for(scene, reference) for reference in (dark, white))
-    scale = scene.calibration.scale if scale is None else scale
-    calibration = replace(
-        scene.calibration, dark=low, white=high, scale=scale, saturation=saturation
-    )
-    scene = replace(scene, calibration=calibration)
-    if wavelengths:
-        centres = _read_wavelengths(wavelengths, scene)
-        scene = replace(scene, bands=replace(scene.bands, wavelength_nm=centres))
-    if locations:
-        return replace(scene, grid=Locations(open_raster(locations), scene))
-    return scene if scene.grid else replace(scene, grid=_locations_beside(scene))
+    return Reading(dark, white, **others).open(path)
+
+
+def file_and_variable(path: Path) -> tuple[Path, str]:
+    """`x.mat:name` picks a variable."""
+    named = re.fullmatch(r"(.*\.mat):([\w.]+)", path.name, re.I)
+    return (path.with_name(named[1]), named[2]) if named else (path, "")
+
+
+def stem_of(path: Path) -> str:
+    """The name that a scene's files share: `x` for `x.hdr`, `x.img.gz` and `x.dat.hdr`."""
+    name = file_and_variable(path)[0].name
+    return re.sub(rf"(?<=.)({'|'.join(map(re.escape, SUFFIXES))})+$", "", name, flags=re.I)
 
 
 def open_raster(
@@ -55,10 +97,8 @@ def open_raster(
     cut_short: bool = False,
     progress: Progress = no_progress,
 ) -> Scene:
-    """One file as it stands. `x.mat:name` picks a variable; `ranks` are those of arrays to take."""
-    variable = ""
-    if named := re.fullmatch(r"(.*\.mat):([\w.]+)", path.name, re.I):
-        path, variable = path.with_name(named[1]), named[2]
+    """One file as it stands. `ranks` are those of the arrays to take."""
+    path, variable = file_and_variable(path)
     if not path.is_file():
         if path.is_dir() or not path.parent.is_dir() or not (header := header_of(path)):
             raise InputError(f"There is no file {path}.")
@@ -97,16 +137,12 @@ def read_reference(path: Path) -> Array:
     return np.asarray(total / np.where(count, count, np.nan))
 
 
-def _reference_for(scene: Scene, path: Path | None) -> Array | None:
-    if path is None:
-        return None
-    reference = read_reference(path)
+def _check_reference(scene: Scene, path: Path | None, reference: Array) -> None:
     if reference.shape != scene.cube.shape[1:]:
         theirs, ours = (
             "{} samples of {} bands".format(*x.shape[-2:]) for x in (reference, scene.cube)
         )
         raise InputError(f"The reference {path} has {theirs}, and {scene.path} has {ours}.")
-    return reference
 
 
 def _read_wavelengths(path: Path, scene: Scene) -> Array:
@@ -121,12 +157,16 @@ def _read_wavelengths(path: Path, scene: Scene) -> Array:
     return centres
 
 
-def _locations_beside(scene: Scene) -> Locations | None:
+def locations_beside(path: Path) -> Iterator[Path]:
     """AVIRIS-NG puts `loc` in the place of `rdn` or of `img` in the scene's name."""
     for part in ("_img", "_rdn"):
-        before, found, after = scene.path.name.rpartition(part)
-        if found and (path := scene.path.with_name(f"{before}_loc{after}")).is_file():
-            file = open_raster(path)
-            if file.cube.shape[:2] == scene.cube.shape[:2]:
-                return Locations(file, scene)
+        before, found, after = path.name.rpartition(part)
+        if found and (beside := path.with_name(f"{before}_loc{after}")).is_file():
+            yield beside
+
+
+def _locations_of(scene: Scene) -> Locations | None:
+    for file in map(open_raster, locations_beside(scene.path)):
+        if file.cube.shape[:2] == scene.cube.shape[:2]:
+            return Locations(file, scene)
     return None

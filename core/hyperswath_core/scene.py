@@ -22,6 +22,7 @@ class Scene:
     grid: Grid | None = None
     storage: str = "an array"  # the format, in words
     names: tuple[str, ...] = ()  # of the bands or, in a classification image, of the values
+    in_place: bool = False  # mapped straight from its file, and so quick to open again
 
     def usable_bands(self) -> Array:
         """A mask of the bands that are not listed as bad, and vary and are mostly valid."""

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from hyperswath_core.arrays import Array
+from hyperswath_core.mappings import tracked
 from hyperswath_core.tiling import Progress, spans
 
 BLOCK_BYTES = 32 << 20
@@ -37,7 +38,7 @@ def unpack(
         block[axis] = min(shape[axis], block[axis] * times)
     blocks = list(product(*map(spans, shape, block)))
     with tempfile.TemporaryFile() as file:
-        cube = np.asarray(np.memmap(file, dtype, "w+", shape=tuple(shape)))
+        cube = tracked(np.memmap(file, dtype, "w+", shape=tuple(shape)))
     for done, where in enumerate(blocks, 1):
         cube[where] = read(*where)
         progress(done, len(blocks))

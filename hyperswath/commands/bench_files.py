@@ -5,13 +5,17 @@ import typer
 
 from hyperswath import options
 
+app = typer.Typer(rich_markup_mode=None)
+Folder = Annotated[
+    Path | None, typer.Option(help="Where to write the scenes. Default: the temporary folder.")
+]
 
+
+@app.command()
 def files(
     gigabytes: Annotated[float, typer.Option(min=0.01, help="The larger flight line's size.")] = 10,
     bands: Annotated[int, typer.Option(min=8)] = 224,
-    folder: Annotated[
-        Path | None, typer.Option(help="Where to write it. Default: the temporary folder.")
-    ] = None,
+    folder: Folder = None,
     json_file: options.JsonFile = None,
 ) -> None:
     """Time and memory of info, train and detect on a large file. Linux only."""
@@ -20,4 +24,19 @@ def files(
 
     with progress_bar("Timing") as progress:
         tables = file_speed(gigabytes, bands, folder, progress)
+    show_tables(tables, json_file)
+
+
+@app.command()
+def archive(
+    gigabytes: Annotated[float, typer.Option(min=0.01, help="That `detect` is given.")] = 12,
+    folder: Folder = None,
+    json_file: options.JsonFile = None,
+) -> None:
+    """detect and stim on one and two Dask workers, and local cores. Linux only."""
+    from hyperswath.display import progress_bar, show_tables
+    from hyperswath_bench.archive_speed import archive_speed
+
+    with progress_bar("Timing") as progress:
+        tables = archive_speed(gigabytes, folder, progress)
     show_tables(tables, json_file)

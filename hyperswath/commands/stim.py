@@ -1,9 +1,10 @@
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
-from hyperswath import options, scene_options
+from hyperswath import archive_command, options, scene_options
 
 Radius = Annotated[int | None, typer.Option(help="Of the window, from 1 to 5. Default: 3.")]
 FusionKind = Annotated[
@@ -13,8 +14,8 @@ FusionKind = Annotated[
 
 
 def stim(
-    scenes: options.Scenes,
-    output: Annotated[Path, typer.Option("--output", "-o", help="The folder for the results.")],
+    scenes: archive_command.Scenes,
+    output: archive_command.Output,
     weights: Annotated[
         str | None,
         typer.Option(
@@ -37,6 +38,7 @@ def stim(
         bool, typer.Option("--descriptors", help="Also write the three descriptors, unscaled.")
     ] = False,
     threads: options.Threads = None,
+    scheduler: archive_command.Scheduler = None,
     dark: options.Dark = None,
     white: options.White = None,
     saturation: scene_options.Saturation = None,
@@ -45,27 +47,19 @@ def stim(
     locations: scene_options.Locations = None,
     cut_short: scene_options.CutShort = False,
 ) -> None:
-    """Find anomalies, with no model and no labels. Several scenes get a subfolder each."""
-    from hyperswath.display import progress_bar
+    """Find anomalies, with no model and no labels. Several scenes are taken as by `detect`."""
+    from hyperswath_core.open_scene import Reading
+    from hyperswath_runtime.archive.jobs import StimJob
+    from hyperswath_runtime.archive.run import Archive
     from hyperswath_runtime.stim.fusion import choose_fusion
-    from hyperswath_runtime.stim.scene_results import check_background, stim_scene
-    from hyperswath_runtime.stim.scorer import Stim
 
-    chosen, baseline = choose_fusion(weights, fusion, radius, false_alarm_rate), None
-    scene_options.check_locations(locations, scenes)
-    stored = {"saturation": saturation, "scale": scale, "wavelengths": wavelengths}
-    if background:
-        usual = scene_options.open_with_progress(background, dark, white, **stored)
-        scorer = Stim(chosen, usual.calibration, usual.bands, threads, descriptors)
-        with progress_bar(background.name) as progress:
-            baseline, _ = scorer.survey(usual.cube, progress=progress)
-    for path, folder in zip(scenes, scene_options.result_folders(scenes, output), strict=True):
-        scene = scene_options.open_with_progress(
-            path, dark, white, locations=locations, cut_short=cut_short, **stored
-        )
-        if baseline:
-            check_background(scene, usual, baseline)
-        scorer = Stim(chosen, scene.calibration, scene.bands, threads, descriptors)
-        with progress_bar(path.name) as progress:
-            found, threshold = stim_scene(scorer, scene, folder, baseline, progress)
-        print(f"{path}: {len(found)} detections over {threshold:.3g} ({chosen}), in {folder}.")
+    reading = Reading(dark, white, saturation, scale, wavelengths, locations, cut_short)
+    chosen = choose_fusion(weights, fusion, radius, false_alarm_rate)
+    usual = replace(reading, locations=None).for_scene(background) if background else None
+    job = StimJob(chosen, descriptors, background, usual, threads)
+    archive_command.run_archive(
+        Archive(job, scenes, reading, output),
+        scheduler,
+        threads,
+        lambda found: f" over {found.thresholds[0]:.3g} ({chosen})",
+    )

@@ -1,55 +1,52 @@
-"""A folder of results, filled as scores arrive from a file or a stream."""
+"""A scene's scores, detections and picture, written as its strips arrive."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+import logging
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from hyperswath_core.arrays import Array
 from hyperswath_core.envi_writer import envi_list, envi_writer
-from hyperswath_core.files import atomic_files
-from hyperswath_core.geo import Grid
-from hyperswath_runtime.detection_files import write_detections
-from hyperswath_runtime.objects import NO_DETECTIONS, ObjectJoiner
+from hyperswath_core.scene import Scene
+from hyperswath_runtime.detection_files import Columns, columns_of, write_detections
+from hyperswath_runtime.objects import ObjectJoiner
+from hyperswath_runtime.quicklook import Quicklook
 
-# An earlier run's would pass for this one's. GDAL caches statistics in the last.
-RESULT_FILES = ("scores.hdr", "detections.geojson", "quicklook.png", "scores.img.aux.xml")
+log = logging.getLogger(__name__)
 
-
-@dataclass
-class Results:
-    folder: Path  # files written here take their places along with the scores
-    append: Callable[[Array], None]
-    joiner: ObjectJoiner
-    found: list[Array] = field(default_factory=lambda: [NO_DETECTIONS])
-
-    def add(self, first_line: int, scores: Array) -> None:
-        self.append(scores)
-        if len(ended := self.joiner.add(first_line, scores)):
-            self.found.append(ended)
-
-    def finish(self) -> Array:
-        """End the detections that touch the last line, and give them all."""
-        self.found = [np.concatenate([*self.found, self.joiner.close()])]
-        return self.found[0]
-
-    @property
-    def detections(self) -> Array:
-        return np.concatenate(self.found)
+Strips = Iterable[tuple[slice, Array]]  # consecutive lines, and (lines, samples, values) for them
 
 
-@contextmanager
 def write_results(
-    folder: Path, classes: Sequence[str], thresholds: Array, grid: Grid | None
-) -> Iterator[Results]:
-    """Scores and detections take their places in `folder` together, when the block succeeds."""
-    fields = {"band names": envi_list(classes), **(grid.envi_fields if grid else {})}
-    with (
-        atomic_files(folder, RESULT_FILES) as scratch,
-        envi_writer(scratch / "scores.hdr", "bip", fields) as append,
-    ):
-        results = Results(scratch, append, ObjectJoiner(thresholds))
-        yield results
-        write_detections(scratch, results.finish(), classes, grid)
+    folder: Path,
+    scene: Scene,
+    used: Array,
+    classes: Sequence[str],
+    thresholds: Array,
+    strips: Strips,
+) -> Columns:
+    """`used` are the bands that were scored. Gives the detections."""
+    joiner, picture = ObjectJoiner(thresholds), Quicklook(scene, used, thresholds)
+    found, invalid = [], 0
+    with envi_writer(folder / "scores.hdr", "bip", header_fields(scene, classes)) as append:
+        for strip, scores in strips:
+            append(scores)
+            picture.add(strip.start, scores)
+            found.append(joiner.add(strip.start, scores))
+            invalid += int(np.count_nonzero(np.isnan(scores[..., 0])))
+    detections = np.concatenate([*found, joiner.close()])
+    picture.save(folder / "quicklook.png", detections)
+    write_detections(folder, columns := columns_of(detections, scene.grid), {"class": classes})
+    if invalid:
+        log.warning(
+            "%d of the %d pixels of %s are blank, saturated or not finite in a band that is used; "
+            "they score NaN.",
+            *(invalid, len(scene.cube) * scene.cube.shape[1], scene.path),
+        )
+    return columns
+
+
+def header_fields(scene: Scene, names: Sequence[str]) -> dict[str, str]:
+    """For an image of the scene's pixels with these bands."""
+    return {"band names": envi_list(names), **(scene.grid.envi_fields if scene.grid else {})}

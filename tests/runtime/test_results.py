@@ -8,17 +8,21 @@ import pytest
 from rasterio import Affine
 from rasterio.warp import transform
 
+from hyperswath_core.files import atomic_files
 from hyperswath_core.geo import gdal
 from hyperswath_core.open_scene import open_scene
+from hyperswath_core.scene import Scene
+from hyperswath_runtime.archive.steps import REPLACED
 from hyperswath_runtime.results import write_results
 
 SCORES = np.zeros((6, 7, 2), "f4")
 SCORES[4, 1:3, 0], SCORES[5, 6, 1] = (3, 5), 2
 
 
-def run(folder, grid=None, scores=SCORES):
-    with write_results(folder, ["=1+1", "grün, {2}"], np.ones(2), grid) as results:
-        results.add(0, scores)
+def run(folder, grid=None, scores=SCORES, classes=("=1+1", "grün, {2}")):
+    scene, strips = Scene(folder, np.ones((6, 7, 3)), grid=grid), [(slice(0, 6), scores)]
+    with atomic_files(folder, REPLACED) as scratch:
+        write_results(scratch, scene, np.arange(3), classes, np.ones(2), strips)
     with (folder / "detections.csv").open(encoding="utf-8") as file:
         return list(csv.DictReader(file))
 
@@ -71,6 +75,6 @@ def test_a_run_that_fails_leaves_the_last_result_whole(tmp_path):
     run(tmp_path)
     before = {path.name: path.read_bytes() for path in tmp_path.iterdir()}
     # With too few class names it fails last of all, after the scores are written.
-    with pytest.raises(IndexError), write_results(tmp_path, ["a"], np.ones(2), None) as results:
-        results.add(0, SCORES + 0.5)
+    with pytest.raises(IndexError):
+        run(tmp_path, None, SCORES + 0.5, ["a"])
     assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == before

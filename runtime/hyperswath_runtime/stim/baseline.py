@@ -10,6 +10,7 @@ from hyperswath_core.thresholds import RATES, Thresholds
 from hyperswath_runtime.stim.descriptors import Descriptors
 from hyperswath_runtime.stim.fusion import Fusion, Kind
 from hyperswath_runtime.stim.scene_statistics import centre_and_spread
+from hyperswath_runtime.stim.source import Source
 
 SAMPLE_PIXELS = 1 << 18
 LEAST_SPREADS = np.array([0.05, 1.0, 1.0])  # so that a flat scene does not magnify rounding
@@ -51,6 +52,14 @@ class Baseline:
     descriptors: Descriptors
     scaling: Scaling
     sample: Array  # (pixels, 3): descriptors of valid pixels
+
+    @classmethod
+    def of(
+        cls, fusion: Fusion, source: Source, descriptors: Descriptors, values: Array
+    ) -> "Baseline":
+        """From the descriptors' `values` over all of the source."""
+        scaling, bands = Scaling.fit(fusion.kind, values), source.cube.shape[2]
+        return cls(fusion, bands, source.used, descriptors, scaling, thinned(values))
 
     def fuse(self, descriptors: Array) -> Array:
         weights = np.divide(self.fusion.weights, sum(self.fusion.weights))

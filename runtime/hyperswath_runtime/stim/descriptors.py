@@ -43,16 +43,9 @@ class Descriptors:
     guarded: bool = False
     divergence: bool = True  # the costly one; when guarded it can be left at zero
 
-    def of(
-        self,
-        source: Source,
-        lines: slice = ALL,
-        out: Array | None = None,
-        progress: Progress = no_progress,
-    ) -> Array:
+    def of(self, source: Source, lines: slice = ALL, progress: Progress = no_progress) -> Array:
         first, stop, _ = lines.indices(len(source.cube))
-        if out is None:
-            out = np.empty((max(0, stop - first), source.cube.shape[1], len(NAMES)), np.float32)
+        out = np.empty((max(0, stop - first), source.cube.shape[1], len(NAMES)), np.float32)
         for (down, across), values in source.map(lambda tile: self._of_tile(source, tile), lines):
             out[down.start - first : down.stop - first, across] = values
             progress(down.stop - first, len(out))

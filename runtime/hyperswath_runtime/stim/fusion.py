@@ -14,6 +14,7 @@ from hyperswath_runtime.stim.reach import RADIUS, check_radius, reach_of
 
 Kind = Literal["default", "paper"]
 Weights = tuple[float, float, float]
+CLASSES = ("anomaly",)
 FORMAT, VERSION = "hyperswath-stim-weights", 1
 LARGEST_FILE = 1 << 24
 

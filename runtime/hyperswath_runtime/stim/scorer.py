@@ -6,12 +6,13 @@ from pathlib import Path
 import numpy as np
 
 from hyperswath_core.arrays import Array
+from hyperswath_core.background import Background
 from hyperswath_core.calibration import Calibration
 from hyperswath_core.errors import InputError
 from hyperswath_core.model import Bands
 from hyperswath_core.scene import Scene
 from hyperswath_core.tiling import Progress, no_progress
-from hyperswath_runtime.stim.baseline import Baseline, Scaling, thinned
+from hyperswath_runtime.stim.baseline import Baseline
 from hyperswath_runtime.stim.descriptors import Descriptors
 from hyperswath_runtime.stim.fusion import DEFAULT, Fusion
 from hyperswath_runtime.stim.scene_statistics import Whitening, fit_background, fit_without_outliers
@@ -46,30 +47,30 @@ class Stim:
             return baseline.fuse(descriptors[lines]), baseline
         return baseline.fuse(self.describe(cube, baseline, lines)), baseline
 
-    def survey(
-        self, cube: Array, out: Array | None = None, progress: Progress = no_progress
-    ) -> tuple[Baseline, Array]:
-        """The baseline of a cube, and its (lines, samples, 3) descriptors, in `out` if given."""
+    def survey(self, cube: Array, progress: Progress = no_progress) -> tuple[Baseline, Array]:
+        """The baseline of a cube, and its (lines, samples, 3) descriptors."""
+        used, mean, covariance = self.statistics(cube)
+        source = Source(cube, self.calibration, used, self.threads)
+        descriptors = self.descriptors(mean, covariance)
+        values = descriptors.of(source, ALL, progress)
+        return Baseline.of(self.fusion, source, descriptors, values), values
+
+    def statistics(self, cube: Array) -> tuple[Array, Array, Array]:
+        """The indices of the bands to use, and their mean and covariance."""
         check_cube(cube, self.calibration)
         used = np.flatnonzero(Scene(Path(), cube, self.bands, self.calibration).usable_bands())
         used = used if len(used) else np.arange(cube.shape[2])  # in a flat tile no band varies
-        source, fusion = Source(cube, self.calibration, used, self.threads), self.fusion
-        guarded = fusion.kind == "default"
-        whitening = Whitening.of((fit_without_outliers if guarded else fit_background)(source))
-        divergence = self.every_descriptor or not guarded or fusion.weights[2] > 0
-        descriptors = Descriptors(whitening, fusion.radius, guarded, divergence)
-        values = descriptors.of(source, ALL, out, progress)
-        scaling = Scaling.fit(fusion.kind, values)
-        return Baseline(fusion, cube.shape[2], used, descriptors, scaling, thinned(values)), values
+        fit = fit_without_outliers if self.fusion.kind == "default" else fit_background
+        background = fit(Source(cube, self.calibration, used, self.threads))
+        return used, background.mean, background.covariance
 
-    def describe(
-        self,
-        cube: Array,
-        baseline: Baseline,
-        lines: slice = ALL,
-        out: Array | None = None,
-        progress: Progress = no_progress,
-    ) -> Array:
+    def descriptors(self, mean: Array, covariance: Array) -> Descriptors:
+        fusion, guarded = self.fusion, self.fusion.kind == "default"
+        divergence = self.every_descriptor or not guarded or fusion.weights[2] > 0
+        whitening = Whitening.of(Background(mean, covariance))
+        return Descriptors(whitening, fusion.radius, guarded, divergence)
+
+    def describe(self, cube: Array, baseline: Baseline, lines: slice = ALL) -> Array:
         """The unscaled descriptors of `cube[lines]`, for `baseline.fuse`."""
         check_cube(cube, self.calibration)
         if cube.shape[2] != baseline.bands:
@@ -79,4 +80,4 @@ class Stim:
         if not len(baseline.sample):
             raise InputError("The background has no valid pixel.")
         source = Source(cube, self.calibration, baseline.used, self.threads)
-        return baseline.descriptors.of(source, lines, out, progress)
+        return baseline.descriptors.of(source, lines)

@@ -1,0 +1,65 @@
+"""Taking a step so that its failure and its messages reach the user, under the scene's name."""
+
+import logging
+import threading
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from hyperswath_core.errors import BackendError, HyperswathError, in_words
+from hyperswath_runtime.archive.steps import Order, load_job
+
+LOGGERS = ("hyperswath_core", "hyperswath_runtime")
+_thread = threading.local()
+
+
+@dataclass(frozen=True)
+class Attempt:
+    result: Any = None
+    failure: str = ""
+    job_notes: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+
+
+def attempt(order: Order, step: Callable[[], Any]) -> Attempt:
+    """What is wrong with the job itself is raised, since no other scene would fare better."""
+    with _notes() as of_job:
+        load_job(order)
+    with _notes() as of_scene:
+        try:
+            result, failure = step(), ""
+        except BackendError:
+            raise
+        except (HyperswathError, OSError, MemoryError) as error:
+            result, failure = None, in_words(error)
+        except Exception:
+            result, failure = None, traceback.format_exc()
+    return Attempt(result, failure, tuple(of_job), tuple(of_scene))
+
+
+def outside_attempts(record: logging.LogRecord) -> bool:
+    """A log filter that drops what an attempt will report."""
+    return getattr(_thread, "notes", None) is None
+
+
+class _Collector(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        if not outside_attempts(record):
+            _thread.notes.append(record.getMessage())
+
+
+_COLLECTOR = _Collector()
+
+
+@contextmanager
+def _notes() -> Iterator[list[str]]:
+    for logger in map(logging.getLogger, LOGGERS):
+        logger.addHandler(_COLLECTOR)
+        logger.setLevel(logging.INFO)
+    _thread.notes = []
+    try:
+        yield _thread.notes
+    finally:
+        _thread.notes = None

@@ -1,0 +1,122 @@
+"""What is to be done to each scene.
+
+A job holds only settings and paths, so that it can be sent to a worker. What it loads there stays
+in that process. The kernels are imported late, because a client and a scheduler never need them.
+"""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Protocol
+
+from hyperswath_core.arrays import Array
+from hyperswath_core.errors import InputError
+from hyperswath_core.model import Mode, Model
+from hyperswath_core.model_file import load_model
+from hyperswath_core.open_scene import Reading
+from hyperswath_core.scene import Scene
+from hyperswath_core.tiling import spans
+from hyperswath_runtime.detection_files import Columns
+from hyperswath_runtime.stim.fusion import CLASSES, Fusion
+
+if TYPE_CHECKING:
+    from hyperswath_runtime.results import Strips
+    from hyperswath_runtime.stim.scene_scorer import Usual
+    from hyperswath_runtime.stim.scorer import Stim
+
+State = tuple[Array, ...]  # what all of a scene's strips need to know about the whole of it
+# A strip takes some tenths of a second, and is whole tiles high where its size allows.
+QUICK_PIXELS, SLOW_PIXELS, MOST_PIXELS, TILE_LINES = 1 << 19, 1 << 17, 1 << 22, 240
+
+
+@dataclass(frozen=True, eq=False)
+class Found:
+    detections: Columns
+    thresholds: Array
+    earlier: bool = False  # by an earlier run, whose results still stand
+
+
+class Scorer(Protocol):
+    """A job on one scene."""
+
+    @property
+    def state(self) -> State: ...
+
+    def score(self, strip: slice) -> Array:
+        """Float32 (lines, samples, values), which depend on no other strip's."""
+
+    def write(self, strips: "Strips", folder: Path) -> Found: ...
+
+
+def strips_of(shape: tuple[int, ...], quick: bool) -> list[slice]:
+    """They depend on the shape alone, so that results do not depend on who works on them."""
+    tiles = max(1, round((QUICK_PIXELS if quick else SLOW_PIXELS) / (TILE_LINES * shape[1])))
+    return list(spans(shape[0], max(1, min(tiles * TILE_LINES, MOST_PIXELS // shape[1]))))
+
+
+@dataclass(frozen=True)
+class DetectJob:
+    model: Path
+    model_id: str
+    classes: tuple[str, ...]
+    mode: Mode
+    false_alarm_rate: float
+    backend: str
+
+    replaces = ()
+
+    @property
+    def quick(self) -> bool:
+        return self.mode == "pixel"
+
+    @cached_property
+    def loaded(self) -> tuple[Model, str]:
+        from hyperswath_runtime.backends import choose_backend
+
+        if (model := load_model(self.model)).id != self.model_id:
+            raise InputError(f"{self.model} is not the model that this run began with.")
+        return model, choose_backend(self.backend, model)
+
+    def scorer(self, scene: Scene, threads: int, state: State | None) -> Scorer:
+        from hyperswath_runtime.detect import ModelScorer
+        from hyperswath_runtime.detector import Detector
+
+        model, backend = self.loaded
+        detector = Detector(model, scene.calibration, backend, threads, scene.bands)
+        thresholds = model.thresholds[self.mode].at(self.false_alarm_rate)
+        return ModelScorer(scene, detector, self.mode, thresholds)
+
+
+@dataclass(frozen=True)
+class StimJob:
+    fusion: Fusion
+    descriptors: bool = False  # whether to write them too
+    background: Path | None = None
+    background_reading: Reading | None = None
+    background_threads: int | None = field(default=None, repr=False)
+
+    classes = CLASSES
+    replaces = ("descriptors.hdr", "descriptors.img")
+    quick = False
+
+    @cached_property
+    def loaded(self) -> "Usual | None":
+        from hyperswath_runtime.stim.scene_scorer import Usual
+
+        if not self.background:
+            return None
+        scene = (self.background_reading or Reading()).open(self.background)
+        return Usual.of(self._stim(scene, self.background_threads), scene)
+
+    def scorer(self, scene: Scene, threads: int, state: State | None) -> Scorer:
+        from hyperswath_runtime.stim.scene_scorer import StimScorer
+
+        return StimScorer(self._stim(scene, threads), scene, self.loaded, state)
+
+    def _stim(self, scene: Scene, threads: int | None) -> "Stim":
+        from hyperswath_runtime.stim.scorer import Stim
+
+        return Stim(self.fusion, scene.calibration, scene.bands, threads, self.descriptors)
+
+
+Job = DetectJob | StimJob

@@ -1,0 +1,34 @@
+"""Where the steps are taken. This is the local cores; `cluster.py` has Dask."""
+
+import logging
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from hyperswath_runtime.archive.attempts import Attempt, outside_attempts
+from hyperswath_runtime.cores import thread_count
+
+
+@dataclass(frozen=True)
+class Pool:
+    submit: Callable[[Callable[[], Attempt]], Any]  # gives a future
+    take: Callable[[Any], Attempt]  # from a future that is done
+    slots: Callable[[], int]  # how many steps can run at once
+    threads: int  # for each step
+    local: bool
+
+
+@contextmanager
+def local_pool(threads: int | None, scenes: int) -> Iterator[Pool]:
+    """Scenes side by side, so that opening and writing one overlaps the scoring of another."""
+    cores = thread_count(threads)
+    slots = max(count for count in range(1, min(cores, scenes) + 1) if cores % count == 0)
+    with ExitStack() as stack:
+        for handler in logging.getLogger().handlers:
+            handler.addFilter(outside_attempts)
+            stack.callback(handler.removeFilter, outside_attempts)
+        pool = ThreadPoolExecutor(slots, "hyperswath-scene")
+        stack.callback(pool.shutdown, cancel_futures=True)
+        yield Pool(pool.submit, lambda done: done.result(), lambda: slots, cores // slots, True)

@@ -1,0 +1,90 @@
+"""What lets a run take up an earlier one: finished strips, and a receipt for a finished scene.
+
+Both are `.npz` files, whose checksums show one that was cut short. Either counts only under the
+key of the same settings and the same input files.
+"""
+
+import hashlib
+from pathlib import Path
+from zipfile import BadZipFile
+
+import numpy as np
+
+from hyperswath_core.arrays import Array
+from hyperswath_core.files import UNFINISHED, beside, with_paths
+from hyperswath_core.open_scene import stem_of
+from hyperswath_runtime.archive.jobs import Found
+
+RECEIPT = ".receipt.npz"
+NOT_INPUT = {".png", ".jpg", ".log"}  # pictures and logs come and go under a scene's name
+UNREADABLE = (OSError, EOFError, ValueError, KeyError, BadZipFile)
+
+
+def key_of(*settings: object) -> str:
+    """It changes with the settings, and with the size or time of a file that they name."""
+    described = [with_paths(one, _files_of) for one in settings]
+    return hashlib.sha256(ascii(described).encode()).hexdigest()[:32]
+
+
+def _files_of(path: Path) -> tuple[str, list[tuple[str, int, int]]]:
+    """A header and its data are two files, and the path names either."""
+    stem = stem_of(path).lower()
+    near = beside(path, stem) if path.parent.is_dir() else []
+    own = (file for file in near if file.name.lower()[len(stem) :][:1] in ("", "."))
+    files = [file for file in own if file.is_file() and file.suffix.lower() not in NOT_INPUT]
+    return str(path.parent.resolve() / path.name), list(map(_stamp, files))
+
+
+def _stamp(file: Path) -> tuple[str, int, int]:
+    status = file.stat()
+    return file.name, status.st_size, status.st_mtime_ns
+
+
+def write_receipt(folder: Path, key: str, found: Found) -> None:
+    """For the files that are in `folder` now."""
+    names = sorted(file.name for file in folder.iterdir())
+    about = {"names": np.array(names), "seal": _seal(folder, names, key)}
+    arrays = found.detections | about | {"thresholds": found.thresholds}
+    np.savez(folder / RECEIPT, **arrays)  # type: ignore[arg-type]
+
+
+def read_receipt(folder: Path, key: str) -> Found | None:
+    """What was found, if the results are as a run with this key left them."""
+    try:
+        arrays = _read(folder / RECEIPT)
+        if arrays.pop("seal") != _seal(folder, arrays.pop("names").tolist(), key):
+            return None
+        thresholds = arrays.pop("thresholds")
+    except UNREADABLE:
+        return None
+    return Found(arrays, thresholds, earlier=True)
+
+
+def _seal(folder: Path, names: list[str], key: str) -> Array:
+    return np.array(ascii([key, *(_stamp(folder / name) for name in names)]))
+
+
+class KeptStrips:
+    def __init__(self, folder: Path, key: str) -> None:
+        self.folder = folder / f"{UNFINISHED}{key}"
+
+    def put(self, strip: slice, values: Array) -> None:
+        np.savez(self._path(strip), values=values)
+
+    def get(self, strip: slice) -> Array:
+        return _read(self._path(strip))["values"]
+
+    def has(self, strip: slice) -> bool:
+        try:
+            self.get(strip)
+        except UNREADABLE:
+            return False
+        return True
+
+    def _path(self, strip: slice) -> Path:
+        return self.folder / f"{strip.start}-{strip.stop}.npz"
+
+
+def _read(path: Path) -> dict[str, Array]:
+    with path.open("rb") as file, np.load(file) as arrays:
+        return dict(arrays)

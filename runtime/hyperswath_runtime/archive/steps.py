@@ -1,0 +1,129 @@
+"""The three steps of work on a scene: begin it, score each strip, and finish it.
+
+Any thread or process may take any step, and taking one twice does no harm. The strips meet in
+`finish`, in order, so a detection that crosses their borders needs no care of its own.
+"""
+
+import threading
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from hyperswath_core.arrays import Array
+from hyperswath_core.errors import InputError
+from hyperswath_core.files import atomic_files, make_folder
+from hyperswath_core.open_scene import Reading, locations_beside
+from hyperswath_core.tiling import Progress, no_progress
+from hyperswath_runtime.archive.jobs import Found, Job, Scorer, State, strips_of
+from hyperswath_runtime.archive.receipts import (
+    RECEIPT,
+    KeptStrips,
+    key_of,
+    read_receipt,
+    write_receipt,
+)
+
+# An earlier run's would pass for this one's. GDAL caches statistics in the last.
+REPLACED = (RECEIPT, "scores.hdr", "detections.geojson", "quicklook.png", "scores.img.aux.xml")
+_loading = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Order:
+    """One scene of a run."""
+
+    job: Job
+    job_key: str
+    path: Path
+    reading: Reading
+    folder: Path
+    threads: int
+    receipt: bool  # whether to leave one, and to go by one
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A scene that has been begun."""
+
+    order: Order
+    key: str
+    shape: tuple[int, ...]
+    state: State = field(compare=False)
+
+    @property
+    def strips(self) -> list[slice]:
+        return strips_of(self.shape, self.order.job.quick)
+
+    @property
+    def kept(self) -> KeptStrips:
+        return KeptStrips(self.order.folder, self.key)
+
+
+def load_job(order: Order) -> Job:
+    """This process's copy of the order's job, with what it needs loaded."""
+    with _loading:
+        job: Job = _first_seen(order.job, order.job_key)
+        _ = job.loaded
+    return job
+
+
+def begin(order: Order, progress: Progress = no_progress) -> Found | tuple[Plan, list[slice]]:
+    """Its plan and the strips to be scored; or, where it is not worth sharing, do it all."""
+    key = key_of(order.job_key, order.reading, order.path, *locations_beside(order.path))
+    if order.receipt and (found := read_receipt(order.folder, key)):
+        return found
+    scene = _reading(order).open(order.path, lambda done, total: progress(done, 2 * total))
+    scorer = load_job(order).scorer(scene, order.threads, None)
+    plan = Plan(order, key, scene.cube.shape, scorer.state)
+    if scene.in_place and len(plan.strips) > 1:
+        make_folder(order.folder)
+        plan.kept.folder.mkdir(exist_ok=True)
+        return plan, [strip for strip in plan.strips if not plan.kept.has(strip)]
+
+    def strips() -> Iterator[tuple[slice, Array]]:
+        for strip in plan.strips:
+            yield strip, scorer.score(strip)
+            progress(plan.shape[0] + strip.stop, 2 * plan.shape[0])
+
+    return _write(plan, scorer, strips())
+
+
+def score_strip(plan: Plan, strip: slice) -> None:
+    plan.kept.put(strip, _reopened(plan).score(strip))
+
+
+def finish(plan: Plan) -> Found:
+    return _write(plan, _reopened(plan), ((strip, plan.kept.get(strip)) for strip in plan.strips))
+
+
+def _write(plan: Plan, scorer: Scorer, strips: Iterator[tuple[slice, Array]]) -> Found:
+    with atomic_files(plan.order.folder, (*REPLACED, *plan.order.job.replaces)) as scratch:
+        found = scorer.write(strips, scratch)
+        if plan.order.receipt:
+            write_receipt(scratch, plan.key, found)
+    return found
+
+
+@lru_cache(16)
+def _reopened(plan: Plan) -> Scorer:
+    scene = _reading(plan.order).open(plan.order.path)
+    scene = replace(scene, cube=scene.cube[: plan.shape[0]])  # a recording may still be growing
+    if scene.cube.shape != plan.shape:
+        raise InputError("it changed while it was being scored.")
+    return load_job(plan.order).scorer(scene, plan.order.threads, plan.state)
+
+
+def _reading(order: Order) -> Reading:
+    """Scenes that share references have them averaged once."""
+    reading: Reading = _first_seen_reading(order.reading, key_of(order.reading))
+    return reading
+
+
+def _itself(settings: Any, key: str) -> Any:
+    return settings
+
+
+# Each gives the first of equal settings, with whatever that one has loaded since.
+_first_seen, _first_seen_reading = lru_cache(2)(_itself), lru_cache(2)(_itself)

@@ -1,0 +1,148 @@
+"""Many scenes on the local cores."""
+
+import json
+import os
+import shutil
+import signal
+
+import numpy as np
+import pytest
+from scipy import ndimage
+
+from archive_helpers import DETECT, REFERENCES, SLOW, STIM, contents, kept_strips, rows, under_way
+from helpers import hyperswath, read_scores
+from hyperswath import Detector
+from hyperswath_core.open_scene import open_scene
+from hyperswath_runtime.archive.jobs import strips_of
+from hyperswath_runtime.stim.scorer import Stim
+
+
+def long_scene(campaign):
+    return open_scene(campaign / "scenes/long.hdr", campaign / "dark.hdr", campaign / "white.hdr")
+
+
+@pytest.mark.parametrize("words", [DETECT, SLOW], ids=["pixel", "context"])
+def test_strips_give_the_whole_scenes_scores_and_objects(campaign, alone, flight, words):
+    cube, mode = long_scene(campaign).cube, "pixel" if words == DETECT else "context"
+    detector = Detector.load(campaign / "model.hsw", dark=flight.dark, white=flight.white)
+    scores = read_scores(alone(*words) / "long", cube.shape)
+    assert len(strips_of(cube.shape, quick=True)) > 2
+    np.testing.assert_array_equal(
+        scores, (detector.score if words == DETECT else detector.context)(cube)
+    )
+    found = rows(alone(*words) / "long")
+    for k, threshold in enumerate(detector.model.thresholds[mode].at(1e-4)):
+        labels, _ = ndimage.label(scores[..., k] > threshold, np.ones((3, 3)))
+        sizes = [int(row["size"]) for row in found if row["class"] == detector.classes[k]]
+        assert sorted(sizes) == sorted(np.bincount(labels.ravel())[1:])
+    assert max(int(row["size"]) for row in found) >= len(cube)
+
+
+def test_stim_in_strips_is_stim_on_the_whole_scene(campaign, alone):
+    scene = long_scene(campaign)
+    whole, _ = Stim(calibration=scene.calibration).score(scene.cube)
+    scores = read_scores(alone(*STIM) / "long", whole.shape)[..., 0]
+    np.testing.assert_allclose(scores, whole, atol=1e-5)
+
+
+def test_the_merged_files_list_every_scenes_detections(alone):
+    output = alone(*DETECT)
+    merged = rows(output)
+    assert (peaks := [float(row["peak"]) for row in merged]) == sorted(peaks, reverse=True)
+    for name, cell in {
+        "long": "long",
+        "day2/short": "day2/short",
+        "=unmapped": "'=unmapped",
+    }.items():
+        own = [
+            {"scene": cell, "longitude": "", "latitude": ""} | row for row in rows(output / name)
+        ]
+        assert own
+        assert own == [row for row in merged if row["scene"] == cell]
+    features = json.loads((output / "detections.geojson").read_text())["features"]
+    assert len(features) == len(merged)
+    assert {f["properties"]["scene"] for f in features if not f["geometry"]} == {"=unmapped"}
+
+
+def test_more_threads_change_nothing(campaign, alone, tmp_path):
+    hyperswath(*DETECT, *REFERENCES, "-o", tmp_path, "--threads", 6, cwd=campaign)
+    assert contents(tmp_path) == contents(alone(*DETECT))
+
+
+@pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])
+def test_a_stopped_run_goes_on_from_its_strips(campaign, alone, tmp_path, stop):
+    with under_way(campaign, tmp_path, "--threads", "1") as process:
+        process.send_signal(stop)
+        assert "Traceback" not in process.communicate(timeout=60)[0]
+    assert not (tmp_path / "long" / "scores.img").exists()
+    torn, whole = sorted(kept_strips(tmp_path), key=os.path.getmtime)[:2]
+    os.truncate(torn, 1000)
+    os.link(whole, witness := tmp_path / "witness")
+    written = witness.stat().st_mtime_ns
+    hyperswath(*SLOW, *REFERENCES, "-o", tmp_path, cwd=campaign)
+    assert witness.stat().st_mtime_ns == written
+    witness.unlink()
+    assert contents(tmp_path) == contents(alone(*SLOW))
+
+
+def test_bad_scenes_are_named_and_only_what_changed_is_done_again(survey, model_path, tmp_path):
+    scenes, output = tmp_path / "scenes", tmp_path / "scenes" / "out"
+    scenes.mkdir()
+    for name in "abcd":
+        for suffix in (".hdr", ".img"):
+            shutil.copy(survey / f"flight{suffix}", scenes / f"{name}{suffix}")
+    os.truncate(scenes / "b.img", 5000)
+    np.save(scenes / "e.npy", np.ones((9, 83, 7)))
+    references = ("--dark", survey / "dark.hdr", "--white", survey / "white.hdr")
+
+    def scored(*options, fails=False):
+        printed = hyperswath(
+            "detect", model_path, scenes, "-o", output, *references, *options, fails=fails
+        )
+        done = [line for line in printed.splitlines() if " detections, in " in line]
+        return printed, "".join(sorted(line.split(".hdr")[0][-1] for line in done))
+
+    printed, done = scored(fails=True)
+    assert done == "acd"
+    assert all(
+        text in printed for text in ("2 of the 5", "b.hdr: the header calls", "e.npy has 83")
+    )
+    assert {row["scene"] for row in rows(output)} == set("acd")
+    shutil.copy(survey / "flight.img", scenes / "b.img")
+    (scenes / "e.npy").unlink()
+    assert scored()[1] == "b"
+    assert {row["scene"] for row in rows(output)} == set("abcd")
+    (scenes / "a.img").touch()
+    (output / "d" / "scores.img").unlink()
+    assert scored()[1] == "ad"
+    assert scored("--false-alarm-rate", 1e-2)[1] == "abcd"
+
+
+def test_each_scene_can_have_references_of_its_own(flight, model_path, tmp_path):
+    for gain, name in enumerate(["x", "y"], 1):
+        (folder := tmp_path / "scenes" / name).mkdir(parents=True)
+        for prefix, values in {
+            "": flight.counts,
+            "DARKREF_": flight.dark,
+            "WHITEREF_": flight.white,
+        }.items():
+            np.save(folder / f"{prefix}{name}.npy", gain * values)
+    own = ("--dark", "{folder}/DARKREF_{name}.npy", "--white", "{folder}/WHITEREF_{name}.npy")
+    hyperswath("detect", model_path, "scenes", "-o", "out", *own, cwd=tmp_path)
+    expected = Detector.load(model_path, dark=flight.dark, white=flight.white).score(flight.counts)
+    for name in ("x/x", "y/y"):
+        np.testing.assert_array_equal(
+            read_scores(tmp_path / "out" / name, expected.shape), expected
+        )
+
+
+def test_a_fault_of_the_job_is_told_once_and_a_scenes_warning_names_it(
+    reflectance, model_path, tmp_path
+):
+    np.save(tmp_path / "usual.npy", reflectance)
+    np.save(tmp_path / "bright.npy", 25 * reflectance)
+    words = ("detect", model_path, "usual.npy", "bright.npy", "-o", "out")
+    printed = hyperswath(*words, "--backend", "abacus", cwd=tmp_path, fails=True)
+    assert printed.count("no back end") == 1
+    (warning,) = (x for x in hyperswath(*words, cwd=tmp_path).splitlines() if "the level" in x)
+    assert warning.startswith("bright.npy: ")

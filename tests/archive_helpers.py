@@ -1,0 +1,48 @@
+"""What the tests of archives share besides fixtures."""
+
+import csv
+import signal
+import subprocess
+import time
+from contextlib import contextmanager
+from functools import partial
+
+from helpers import COMMAND
+
+REFERENCES = ("--dark", "dark.hdr", "--white", "white.hdr")
+DETECT = ("detect", "model.hsw", "scenes")
+SLOW = (*DETECT, "--mode", "context")
+STIM = ("stim", "scenes", "--descriptors")
+
+
+def contents(folder):
+    """Every file under a folder but the receipts, which hold times."""
+    files = (path for path in folder.rglob("*") if path.name != ".receipt.npz")
+    return {str(path.relative_to(folder)): path.is_file() and path.read_bytes() for path in files}
+
+
+def rows(folder):
+    with (folder / "detections.csv").open(encoding="utf-8", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def kept_strips(output):
+    return sorted(output.glob("long/.unfinished-*/*.npz"))
+
+
+@contextmanager
+def under_way(campaign, output, *words):
+    """The slow command, once it has kept some of the long scene's strips."""
+    command = [*COMMAND, *SLOW, *REFERENCES, "-o", output, *words]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    heeded = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a shell's `&` ignores it
+    with subprocess.Popen(command, cwd=campaign, preexec_fn=heeded, **pipes) as process:
+        try:
+            deadline = time.monotonic() + 120
+            while len(kept_strips(output)) < 3:
+                assert process.poll() is None, process.stdout.read()
+                assert time.monotonic() < deadline
+                time.sleep(0.005)
+            yield process
+        finally:
+            process.kill()
