@@ -62,17 +62,22 @@ class Quicklook:
     def _colour(self) -> Image.Image:
         bands = colour_bands(self.scene.bands, self.used)
         across = slice(None, None, self.steps[1])
-        raw = np.stack([self.scene.cube[:: self.steps[0], across, band] for band in bands], -1)
-        gain, offset = self.scene.calibration.affine(bands, across)
-        valid = np.isfinite(self.margins) & self.scene.calibration.usable(raw).all(-1)
-        values = np.nan_to_num(np.where(valid[..., None], raw, 0) * gain + offset)
-        levels = [stretch(band, valid, 1, 99) for band in np.moveaxis(values, -1, 0)]
-        return Image.merge("RGB", [Image.fromarray((255 * x**0.8).astype("u1")) for x in levels])
+        calibration, valid = self.scene.calibration, np.isfinite(self.margins)
+        gains, offsets = (x.T.astype(np.float32) for x in calibration.affine(bands, across))
+        channels = []
+        for band, gain, offset in zip(bands, gains, offsets, strict=True):
+            raw = np.ascontiguousarray(self.scene.cube[:: self.steps[0], across, band])
+            shown = valid & calibration.usable(raw) & np.isfinite(gain)
+            with np.errstate(all="ignore"):
+                values = np.where(shown, raw.astype(np.float32) * gain + offset, np.float32(0))
+            level = 255 * stretch(values, shown, 1, 99) ** np.float32(0.8)
+            channels.append(Image.fromarray(level.astype("u1")))
+        return Image.merge("RGB", channels)
 
     def _heat(self) -> Image.Image:
         """Dark at the typical score, violet up to the threshold, and yellow over it."""
         valid = np.isfinite(self.margins)
-        floor = min(np.median(self.margins[valid]) if valid.any() else 0, -1e-3)
+        floor = min(float(np.median(_some(self.margins[valid]))) if valid.any() else 0, -1e-3)
         level = np.nan_to_num(1 - self.margins / floor).clip(0, 1) ** 2 / 2
         grey = Image.fromarray((255 * np.where(self.margins > 0, 1, level)).astype("u1"))
         return ImageOps.colorize(grey, "#0b0b1e", "#ffe94d", "#b5367a")
@@ -89,6 +94,9 @@ def colour_bands(bands: Bands, used: Array) -> Array:
 def stretch(values: Array, valid: Array, low: float, high: float) -> Array:
     if not valid.any():
         return np.zeros(values.shape)
-    known = values[valid]
-    bottom, top = np.percentile(known[:: 1 + len(known) // 100_000], (low, high))
+    bottom, top = map(float, np.percentile(_some(values[valid]), (low, high)))
     return np.asarray(((values - bottom) / (top - bottom or 1)).clip(0, 1) * valid)
+
+
+def _some(values: Array) -> Array:
+    return values[:: 1 + len(values) // 20_000 | 1]  # an odd step, as most widths are even

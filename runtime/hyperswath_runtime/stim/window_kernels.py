@@ -30,12 +30,19 @@ FACTORS = 32  # that are multiplied before a logarithm is taken; many more could
 def box_sums(values: Array, reach: int, radius: int, sums: Array) -> None:
     """Add each window's sum of a (lines, pitch) map to `sums`."""
     side, skip = 2 * radius + 1, reach - radius
+    columns = np.empty(sums.shape[1] + side - 1)
     for line in range(len(sums)):
+        columns[:] = 0
         for i in range(side):
-            for j in range(side):
-                source, target = values[skip + line + i, skip + j :], sums[line]
-                for sample in range(len(target)):
-                    target[sample] += source[sample]
+            _add_to(columns, values[skip + line + i, skip:])
+        for j in range(side):
+            _add_to(sums[line], columns[j:])
+
+
+@step
+def _add_to(target: Array, source: Array) -> None:
+    for i in range(len(target)):
+        target[i] += source[i]
 
 
 @kernel

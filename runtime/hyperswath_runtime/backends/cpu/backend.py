@@ -32,6 +32,23 @@ class NumbaBackend(Backend):
         self._pool = ThreadPoolExecutor(max(1, threads - 1), "hyperswath-kernel")
 
     def score(self, parts: Sequence[Array]) -> Array:
+        if self.calibration.samples or len(parts) > 1:
+            return self._score(parts)
+        # Without references a pixel's place does not matter, so lines can follow the memory order.
+        (cube,) = parts
+        turned = cube.transpose(1, 0, 2)
+        if _readable(turned) and (cube.shape[1] == 1 or not _readable(cube)) and len(cube) > 1:
+            return np.ascontiguousarray(self._score_joined(turned).transpose(1, 0, 2))
+        return self._score_joined(cube)
+
+    def _score_joined(self, cube: Array) -> Array:
+        """As one line if they follow on in memory, since the end of each leaves lanes empty."""
+        lines, samples, bands = cube.shape
+        if _readable(cube) and cube.strides[0] == samples * cube.strides[1]:
+            return self._score([cube.reshape(1, -1, bands)]).reshape(lines, samples, -1)
+        return self._score([cube])
+
+    def _score(self, parts: Sequence[Array]) -> Array:
         lines, samples = sum(map(len, parts)), parts[0].shape[1]
         scores = np.empty((lines, samples, self._classes), FLOAT32)
         limits = self.calibration.limits(parts[0].dtype)
