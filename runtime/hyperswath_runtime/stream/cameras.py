@@ -5,15 +5,18 @@ import time
 from collections import deque
 from pathlib import Path
 
+import msgspec
+
 from hyperswath_core.arrays import Array
 from hyperswath_core.errors import InputError
 from hyperswath_runtime.stream import wire
 from hyperswath_runtime.stream.backlog import Run
 from hyperswath_runtime.stream.ground import check_map
 from hyperswath_runtime.stream.inlet import Inlet
+from hyperswath_runtime.stream.outlets import Account, Outlets
 from hyperswath_runtime.stream.recording import Recording
 from hyperswath_runtime.stream.setup import Options, Setup
-from hyperswath_runtime.stream.stream import Outlets, Stream
+from hyperswath_runtime.stream.stream import Stream
 
 log = logging.getLogger(__name__)
 
@@ -96,9 +99,12 @@ class Cameras:
         recording = None
         if self.folder:
             name = "" if self.options.once and self._streams == 1 else f"stream-{self._streams:04}"
-            recording = Recording(self.folder / name, start, self.options.keep_raw)
-        self.stream = Stream(start, self.setup, detector, self.outlets, recording)
-        self.stream.gap(range(resumed.next_line if resumed else 0, start.line), "not received")
+            in_use = msgspec.structs.replace(start, saturation=detector.calibration.saturation)
+            recording = Recording(self.folder / name, in_use, self.options.keep_raw)
+        self.stream = Stream(Account(start, self.outlets, recording), self.setup, detector)
+        self.stream.account.gap(
+            range(resumed.next_line if resumed else 0, start.line), "not received"
+        )
         log.info("Stream %s has started.", start.stream)
 
     def _refuse_if_connected(self, stream: Stream) -> None:

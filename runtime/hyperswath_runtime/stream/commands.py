@@ -40,7 +40,7 @@ class Commands:
     def take(self, stream: Stream, run: Run) -> Run:
         """What is left of the run once a reference has had its lines."""
         if self._change and self._change.stream is stream and (taken := self._change.take(run)):
-            stream.gap(range(run.line, run.line + taken), "reference")
+            stream.account.gap(range(run.line, run.line + taken), "reference")
             return run[taken:]
         return run
 

@@ -46,8 +46,8 @@ class Recording:
         self._places: GrowingGeoJson | None = None
         self._setup: Setup | None = None
 
-    def open(self, saturation: float | None) -> None:
-        folder, start = self.folder, msgspec.structs.replace(self.start, saturation=saturation)
+    def open(self) -> None:
+        folder, start = self.folder, self.start
         folder.mkdir(exist_ok=True)
         self._keep(GrowingFile(folder / START, wire.encode(start)))
         self._detections = self._keep(GrowingCsv(folder / "detections.csv", FIELDS))

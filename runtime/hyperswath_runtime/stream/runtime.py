@@ -14,11 +14,11 @@ from hyperswath_runtime.stream.cameras import Cameras
 from hyperswath_runtime.stream.commands import Commands
 from hyperswath_runtime.stream.health import Health
 from hyperswath_runtime.stream.inlet import Inlet
+from hyperswath_runtime.stream.outlets import Outlets
 from hyperswath_runtime.stream.publisher import Publisher
 from hyperswath_runtime.stream.recorder import Recorder
 from hyperswath_runtime.stream.run_folder import SUMMARY, claim_folder, write_summary
 from hyperswath_runtime.stream.setup import Options, Setup
-from hyperswath_runtime.stream.stream import Outlets
 from hyperswath_runtime.stream.transport import Transport
 
 log = logging.getLogger(__name__)
@@ -114,7 +114,7 @@ class Runtime:
         if stream := self.cameras.stream:
             now = time.monotonic()
             for lines in () if self.options.lossless else stream.backlog.shed(now):
-                stream.gap(lines, "overload")
+                stream.account.gap(lines, "overload")
             if stream.backlog.due_in(now) <= 0:
                 stream.score_batch()
 
