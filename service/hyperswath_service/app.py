@@ -62,10 +62,11 @@ async def _answer_error(request: Request, error: Exception) -> Response:
     if isinstance(error, Refusal):
         return refuse(error)
     if isinstance(error, HTTPException):
-        wrong_method = error.status_code == 405
-        answer = refuse(Refusal("wrong_method" if wrong_method else "not_found", "See /docs."))
-        if wrong_method:
-            answer.headers["Allow"] = _allowed(request) or "GET"
+        if error.status_code != 405:
+            return refuse(Refusal("not_found", "There is no such route; /docs lists them."))
+        allowed = _allowed(request) or "GET"
+        answer = refuse(Refusal("wrong_method", f"This route takes {allowed}; see /docs."))
+        answer.headers["Allow"] = allowed
         return answer
     if isinstance(error, ValidationError | RequestValidationError):
         first = error.errors()[0]

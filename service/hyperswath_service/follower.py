@@ -103,6 +103,7 @@ class Follower:
         elif kind == "gap":
             lines = range(header["line"], header["line"] + header["lines"])
             buffer.reasons.append((lines, header["reason"]))
+            self._lines_heard = self._heard  # the camera sends, as while a reference is taken
         elif kind == "end":
             self._count_missed(buffer, header["line"])
             buffer.end = header["line"]

@@ -11,7 +11,7 @@ from hyperswath_core.tiling import spans
 from hyperswath_service.refusal import Refusal
 
 MAX_BYTES, MAX_PIXELS = 128 << 20, 1 << 20
-STRIP_VALUES = 1 << 16  # that are calibrated at once, in float64
+STRIP_VALUES = 1 << 17  # that are calibrated at once, so that they stay in the cache
 UNKNOWN_BANDS = Bands()
 
 
@@ -73,14 +73,17 @@ class Tile:
 
 def by_band(raw: Array, calibration: Calibration, bands: Array, across: slice) -> Array:
     """Float32 values of stored lines that have these bands and samples; NaN where not valid."""
-    gain, offset = calibration.affine(bands, across)
     values = np.empty(raw.shape, np.float32)
-    for strip in spans(len(raw), max(1, STRIP_VALUES // max(1, raw[:1].size))):
-        stored, part = np.ascontiguousarray(raw[strip]), values[strip]
-        with np.errstate(all="ignore"):
-            np.add(stored * gain, offset, out=part)
-        part[~calibration.usable(stored)] = np.nan
-        part[~(stored != 0).any(-1)] = np.nan
+    with np.errstate(all="ignore"):
+        gain, offset = (x.astype(np.float32) for x in calibration.affine(bands, across))
+        for strip in spans(len(raw), max(1, STRIP_VALUES // max(1, raw[:1].size))):
+            stored, part = np.ascontiguousarray(raw[strip]), values[strip]
+            np.multiply(stored, gain, out=part)
+            part += offset
+            if not (usable := calibration.usable(stored)).all():
+                part[~usable] = np.nan
+            if not stored[..., len(bands) // 2].all():  # or else no pixel is all zeros
+                part[~stored.any(-1)] = np.nan
     return values
 
 

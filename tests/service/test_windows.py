@@ -1,5 +1,6 @@
 import io
 import threading
+import time
 from dataclasses import replace
 
 import numpy as np
@@ -222,3 +223,16 @@ def test_a_ring_gives_back_its_latest_lines_however_they_wrap(capacity, writes, 
     lines = range(ring.first, line + 2 * capacity, step)
     values = ring.read(lines, slice(3, 4), np.array([7]))
     assert values.ravel().tolist() == [(n + 1) * (n in sent) for n in lines]
+
+
+def test_a_camera_whose_lines_go_into_a_reference_has_not_stalled(monkeypatch):
+    follower = Follower(object(), memory(1 << 20), Ledger())
+    follower.status = {}
+    start = wire.decode_header(wire.encode(START)) | {"classes": ["a"]}
+    follower.take(Message("lines", start, None))
+    later = time.monotonic() + 2.5
+    monkeypatch.setattr(time, "monotonic", lambda: later)
+    assert follower.state == "stalled"
+    gap = {"type": "gap", "stream": "s", "line": 0, "lines": 1, "reason": "reference"}
+    follower.take(Message("events", gap, None))
+    assert follower.state == "live"
