@@ -1,6 +1,6 @@
 """The classical detectors, all on one set of background statistics.
 
-Each takes z = (x - mean) W, the whitened spectra, and s, a whitened target.
+Each takes z = (x - mean) W, the whitened spectra, and s, a whitened target or rows of them.
 """
 
 from collections.abc import Callable
@@ -21,12 +21,12 @@ def rx(z: Array) -> Array:
 
 def matched_filter(z: Array, target: Array) -> Array:
     """s'z / s's."""
-    return np.asarray(z @ target / (target @ target))
+    return np.asarray(z @ target.T / rx(target))
 
 
 def ace(z: Array, target: Array) -> Array:
     """s'z / (|s| |z|). This is the signed form; its square is the other in common use."""
-    return np.asarray(z @ _unit(target) / np.sqrt(rx(z)).clip(1e-30))
+    return np.asarray(_unit(z) @ _unit(target).T)
 
 
 def subspace_matched_filter(z: Array, targets: Array) -> Array:
@@ -53,37 +53,41 @@ def multiple_instance_signature(bags: Array, background_mean: Array) -> tuple[Ar
 
 
 def classical_detectors(
-    pixels: Array, target: Array, bags: Array
+    pixels: Array, targets: Array, bags: Array
 ) -> Callable[[Array], dict[str, Array]]:
-    """A function from spectra to each detector's scores, for one class.
+    """A function from spectra to each detector's scores, (..., classes).
 
-    `pixels` is a sample of the background. MF and ACE are given `target`; the others have only
-    the training `bags`.
+    `pixels` is a sample of the background. MF and ACE are given each class's row of `targets`; the
+    others have only its training `bags`.
     """
     background = Background.fit(pixels)
-    whitener = background.whitener()
+    mean, whitener = (x.astype(np.float32) for x in (background.mean, background.whitener()))
 
     def whiten(spectra: Array) -> Array:
-        return np.asarray((spectra - background.mean) @ whitener)
+        return np.asarray((spectra - mean) @ whitener)
 
-    sample, signature = whiten(pixels[np.isfinite(pixels[:, 0])]), whiten(target)
-    bags = whiten(bags[np.isfinite(bags[..., 0]).any(1)])
-    for_ace, _ = multiple_instance_signature(_unit(bags), _unit(sample).mean(0))
-    for_smf, best = multiple_instance_signature(bags, sample.mean(0))
+    sample, signatures = whiten(pixels[np.isfinite(pixels[:, 0])]), whiten(targets)
+    middle, unit_middle = (x.mean(0, np.float64) for x in (sample, _unit(sample)))
+    for_ace, for_smf, picks = np.empty_like(signatures), np.empty_like(signatures), []
+    for k, padded in enumerate(bags):
+        own = whiten(padded[np.isfinite(padded[..., 0]).any(1)])
+        for_ace[k], _ = multiple_instance_signature(_unit(own), unit_middle)
+        for_smf[k], best = multiple_instance_signature(own, middle)
+        picks.append(own[np.arange(len(own)), best])
 
     def detect(spectra: Array) -> dict[str, Array]:
         z = whiten(spectra)
         return {
             "MI-ACE": ace(z, for_ace),
             "MI-SMF": matched_filter(z, for_smf),
-            "ACE": ace(z, signature),
-            "MF": matched_filter(z, signature),
-            "SMF": subspace_matched_filter(z, bags[np.arange(len(bags)), best]),
-            "RX": rx(z),
+            "ACE": ace(z, signatures),
+            "MF": matched_filter(z, signatures),
+            "SMF": np.stack([subspace_matched_filter(z, own) for own in picks], -1),
+            "RX": rx(z)[..., None].repeat(len(picks), -1),
         }
 
     return detect
 
 
 def _unit(vectors: Array) -> Array:
-    return np.asarray(vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(1e-30))
+    return np.asarray(vectors / np.sqrt(rx(vectors)).clip(1e-30)[..., None])

@@ -1,8 +1,8 @@
 """A model's two modes beside the classical detectors, on a scene with known targets."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import get_args
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from hyperswath_bench.metrics import auc, nauc
 from hyperswath_bench.report import Table
 from hyperswath_bench.truth import Truth, by_class
 from hyperswath_core.arrays import Array
+from hyperswath_core.errors import InputError
 from hyperswath_core.model import Mode, Model
 from hyperswath_core.points import Point
 from hyperswath_core.scene import Scene
@@ -42,46 +43,49 @@ def evaluate(
 ) -> list[Outcome]:
     """The baselines take their background from this scene, as they would on a new flight."""
     lines, samples, _ = scene.cube.shape
-    thresholds = {mode: model.thresholds[mode].at(rate) for mode in MODES}
+    marked = by_class(truth, model.classes)
+    thresholds = {name: model.thresholds[mode].at(rate) for mode, name in MODES.items()}
     model.thresholds["pixel"].tell_if_extrapolated(rate)
-    outcomes = {
-        k: Outcome(
+    maps: dict[str, Array] = {}
+    for name, strip, scores in _strips(model, scene, list(marked), progress):
+        if name not in maps:
+            maps[name] = np.empty((len(marked), lines, samples), np.float32)
+        maps[name][:, strip] = np.moveaxis(scores, -1, 0)
+    return [
+        Outcome(
             model.classes[k],
             Truth.of(points, (lines, samples)),
-            {},
-            {name: float(thresholds[mode][k]) for mode, name in MODES.items()},
+            {name: scores[row] for name, scores in maps.items()},
+            {name: float(levels[k]) for name, levels in thresholds.items()},
         )
-        for k, points in by_class(truth, model.classes).items()
-    }
-    detector = Detector(model, scene.calibration, bands=scene.bands)
+        for row, (k, points) in enumerate(marked.items())
+    ]
 
-    def keep(k: int, name: str, strip: slice, scores: Array) -> None:
-        if name not in outcomes[k].scores:
-            outcomes[k].scores[name] = np.empty((lines, samples), np.float32)
-        outcomes[k].scores[name][strip] = scores
+
+def _strips(
+    model: Model, scene: Scene, classes: list[int], progress: Progress
+) -> Iterator[tuple[str, slice, Array]]:
+    """Each detector's name, some lines, and its scores there for those classes."""
+    lines, samples, _ = scene.cube.shape
+    detector = Detector(model, scene.calibration, bands=scene.bands)
+    for done, (mode, name) in enumerate(MODES.items()):
+        for strip, scores in score_strips(detector, scene.cube, mode):
+            yield name, strip, scores[..., classes]
+            progress(done * lines + strip.stop, 3 * lines)
 
     def spectra(strip: slice) -> Array:
         values = scene.calibration.apply(scene.cube[strip], detector.student.used)
-        return detector.resampling(values) if detector.resampling else values
+        values = detector.resampling(values) if detector.resampling else values
+        return values.reshape(-1, values.shape[-1])
 
-    for done, mode in enumerate(get_args(Mode)):
-        for strip, scores in score_strips(detector, scene.cube, mode):
-            for k in outcomes:
-                keep(k, MODES[mode], strip, scores[..., k])
-            progress(done * lines + strip.stop, 3 * lines)
-    sample = np.concatenate(
-        spectra(slice(None, None, max(1, lines * samples // BACKGROUND_PIXELS)))
-    )
-    classical = {
-        k: classical_detectors(sample, model.targets[k], model.examples[k]) for k in outcomes
-    }
+    sample = spectra(slice(None, None, math.ceil(lines * samples / BACKGROUND_PIXELS)))
+    if np.isfinite(sample[:, 0]).sum() < 2:
+        raise InputError(f"{scene.path} has too few valid pixels to measure a background on.")
+    classical = classical_detectors(sample, model.targets[classes], model.examples[classes])
     for strip in spans(lines, max(1, STRIP_PIXELS // samples)):
-        values = spectra(strip)
-        for k, detect in classical.items():
-            for name, scores in detect(values).items():
-                keep(k, name, strip, scores)
+        for name, scores in classical(spectra(strip)).items():
+            yield name, strip, scores.reshape(-1, samples, len(classes))
         progress(2 * lines + strip.stop, 3 * lines)
-    return list(outcomes.values())
 
 
 def tabulate(outcome: Outcome, rate: float) -> list[Table]:

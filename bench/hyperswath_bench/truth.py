@@ -19,28 +19,33 @@ POINT_REACH = 2  # pixels, unless the point states a larger error
 class Truth:
     """One class's. A region is taken as exact; a point's target is the best pixel near it."""
 
-    targets: list[Array]  # for each, flat indices of the pixels at which it counts as found
-    exact: list[bool]
+    pixels: Array  # flat indices of those at which a target counts as found, target by target
+    starts: Array  # of each target's among them
+    exact: Array  # for each target, whether it is a region
     background: Array  # a mask of the pixels that are more than one from every target
 
     @classmethod
     def of(cls, points: Sequence[Point], shape: tuple[int, int]) -> "Truth":
-        targets = [np.ravel_multi_index(tuple(pixels_of(p, shape).T), shape) for p in points]
+        areas = [pixels_of(point, shape) for point in points]
+        pixels = np.ravel_multi_index(tuple(np.concatenate(areas).T), shape)
         near = np.zeros(shape, bool)
-        near.flat[np.concatenate(targets)] = True
-        background = ~ndimage.binary_dilation(near, np.ones((3, 3)))
-        return cls(targets, [point.region is not None for point in points], background)
+        near.flat[pixels] = True
+        starts = np.cumsum([0, *map(len, areas[:-1])])
+        exact = np.array([point.region is not None for point in points])
+        return cls(pixels, starts, exact, ~ndimage.maximum_filter(near, 3))
+
+    @property
+    def sizes(self) -> Array:
+        return np.diff(self.starts, append=len(self.pixels))
 
     def split(self, scores: Array) -> tuple[Array, Array, Array]:
         """From (lines, samples): each target's best score, the target pixels', the background's."""
-        own = [np.nan_to_num(scores.ravel()[pixels], nan=-np.inf) for pixels in self.targets]
-        pixels = [
-            x if exact else x.max(keepdims=True) for x, exact in zip(own, self.exact, strict=True)
-        ]
+        own = np.nan_to_num(scores.flat[self.pixels], nan=-np.inf)
+        best = np.maximum.reduceat(own, self.starts)
         background = scores[self.background & ~np.isnan(scores)]
         if not len(background):
             raise InputError("The truth leaves no valid pixel as background.")
-        return np.array([x.max() for x in own]), np.concatenate(pixels), background
+        return best, np.r_[own[self.exact.repeat(self.sizes)], best[~self.exact]], background
 
 
 def pixels_of(point: Point, shape: tuple[int, int]) -> Array:

@@ -51,17 +51,15 @@ def evaluate(
         truth, [scene], classes=classes or (), columns=scene_options.roles(column), crs=crs
     )
     if split:
-        from hyperswath_bench.split import split_scene
+        from hyperswath_bench.split import describe_split, split_scene
         from hyperswath_export.build import build_model
         from hyperswath_train.recipes import recipe_named
 
-        (training, points), (scene, targets) = split_scene(scene, targets, guard, seed)
-        for name, part, own in (("Training", training, points), ("Test", scene, targets)):
-            print(
-                "{} part: {} x {} pixels, {} targets.".format(name, *part.cube.shape[:2], len(own))
-            )
+        training, test = split_scene(scene, targets, guard, seed)
+        print(describe_split(training, test, len(targets)))
+        (part, points), (scene, targets) = training, test
         with progress_bar("Training") as progress:
-            model = build_model([training], points, recipe_named(recipe), seed, progress=progress)
+            model = build_model([part], points, recipe_named(recipe), seed, progress=progress)
     else:
         model = load_model(files[0])
     with progress_bar("Scoring") as progress:

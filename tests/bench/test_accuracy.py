@@ -8,13 +8,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import mannwhitneyu
 
-from helpers import hyperswath
+from helpers import SHARED, hyperswath, needs_shared
 from hyperswath import HyperswathError
 from hyperswath_bench import aster, baselines
 from hyperswath_bench.metrics import auc, nauc
-from hyperswath_bench.split import split_scene
+from hyperswath_bench.split import describe_split, split_scene
+from hyperswath_bench.truth import Truth
 from hyperswath_core.background import Background
-from hyperswath_core.points import Point
+from hyperswath_core.open_scene import open_scene
+from hyperswath_core.points import Point, read_points
 from hyperswath_core.scene import Scene
 
 
@@ -76,6 +78,42 @@ def test_a_split_shares_no_target_and_keeps_its_guard():
     assert [test.cube[p.line, 0, 0] for p in rest] == [t.line for t in truth[-len(rest) :]]
     with pytest.raises(HyperswathError, match="both sides"):
         split_scene(Scene(Path("s"), cube), truth[:1], 10, 0)
+
+
+def test_a_split_leaves_more_than_one_target_to_test_on():
+    cube = np.indices((100, 8)).transpose(1, 2, 0)
+    lines = (0, 3, 6, 19, 22, 25, 28, 31, 34, 37, 40, 43, 70)
+    truth = [Point(line, 3, region=np.ones((2, 2), bool)) for line in lines]
+    training, test = split_scene(Scene(Path("s"), cube), truth, 10, 0)
+    assert min(len(training[1]), len(test[1])) >= 3
+    assert {test[0].cube[point.line, 0, 0] for point in test[1]} <= set(lines)
+    assert not set(training[0].cube[:, 0, 0]) & set(test[0].cube[:, 0, 0])
+    assert "only rough figures" in describe_split(training, test, len(truth))
+
+
+@needs_shared
+def test_a_crowded_real_scene_keeps_three_targets_to_test_on():
+    path = SHARED / "data/scenes/abu-urban-1.mat"
+    scene = open_scene(path)
+    training, test = split_scene(scene, read_points(Path(f"{path}:map"), [scene]), 10, 0)
+    assert (len(training[1]), len(test[1])) == (4, 3)
+
+
+def test_regions_count_every_pixel_and_points_their_best():
+    scores = np.arange(200.0).reshape(20, 10)
+    scores[0, 0] = np.nan
+    truth = Truth.of([Point(10, 5), Point(0, 0, region=np.ones((1, 3), bool))], scores.shape)
+    best, pixels, background = truth.split(scores)
+    assert (best.tolist(), sorted(pixels)) == ([127, 2], [-np.inf, 1, 2, 127])
+    assert len(background) == 200 - 7 * 7 - 2 * 4
+
+
+def test_each_class_gets_the_baselines_that_it_would_alone(model, reflectance):
+    pixels = reflectance.reshape(-1, 40)
+    both = baselines.classical_detectors(pixels, model.targets, model.examples)(pixels)
+    alone = baselines.classical_detectors(pixels, model.targets[1:], model.examples[1:])(pixels)
+    for name, scores in alone.items():
+        np.testing.assert_allclose(both[name][:, 1:], scores, rtol=1e-3, atol=1e-3)
 
 
 def test_the_simulation_follows_its_protocol():
