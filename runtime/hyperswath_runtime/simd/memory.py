@@ -114,16 +114,17 @@ def fetch_add(_: Any, counter: Any, amount: Any) -> Any:
 
 
 @intrinsic
-def prefetch(_: Any, address: Any) -> Any:
-    """Ask for a cache line to be brought to L2. Any address is safe."""
+def prefetch(_: Any, address: Any, level: Any) -> Any:
+    """Ask for a cache line to be brought to cache `level`, 1 or 2. Any address is safe."""
 
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> None:
         pointer = builder.inttoptr(arguments[0], ir.IntType(8).as_pointer())
         signature = ir.FunctionType(ir.VoidType(), [pointer.type, INT, INT, INT])
         function = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
-        builder.call(function, [pointer, INT(0), INT(2), INT(1)])
+        builder.call(function, [pointer, INT(0), locality, INT(1)])
 
-    return types.void(types.int64), generate
+    locality = INT(4 - level.literal_value)
+    return types.void(types.int64, level), generate
 
 
 def _read(builder: Any, dtype: np.dtype[Any], address: Any, mask: Any) -> Any:

@@ -105,7 +105,7 @@ def _dense(
     sums = add_outer(filled(BLOCK, 0.0), filled(PARTS, 1.0), weights, at)
     for k in range(count):
         if ahead[1]:
-            prefetch(ahead[0] + k * ahead[1])
+            prefetch(ahead[0] + k * ahead[1], 2)
         row = load(PARTS, inputs, k * row_step, part_step)
         sums = add_outer(sums, row, weights, at + (k + 1) * OUTPUTS)
     store(sums, outputs, first * TILE, LANES)

@@ -13,6 +13,7 @@ from hyperswath_runtime.simd.memory import (
     load,
     longs_at,
     on_stack,
+    prefetch,
     store,
 )
 from hyperswath_runtime.simd.vectors import (
@@ -25,13 +26,18 @@ from hyperswath_runtime.simd.vectors import (
     sum_of_lanes,
 )
 
+AHEAD = 1536  # bytes; the weights come from L2, and the processor alone fetches them too late
+
 
 @step
-def _dense(inputs: Pointer, count: int, weights: Pointer, outputs: Pointer, units: int) -> None:
+def _dense(inputs: Pointer, count: int, address: int, outputs: Pointer, units: int) -> None:
+    weights = floats_at(address)
     for first in range(0, units, OUTPUTS):
         at = first * (count + 1)
         sums = load(PARTS, weights, at, LANES)
         for k in range(count):
+            for line in range(0, 4 * OUTPUTS, 64):
+                prefetch(address + 4 * (at + k * OUTPUTS) + AHEAD + line, 1)
             sums = fma(load(PARTS, weights, at + (k + 1) * OUTPUTS, LANES), inputs[k], sums)
         store(sums, outputs, first, LANES)
 
@@ -58,7 +64,7 @@ def score_spectrum(
         store(fma(raw, unit, negate(load(1, mean, at, 0))), inputs, at, 0)
     valid = validity(smallest_lane(lows), largest_lane(highs), saturation)
 
-    _dense(inputs, net.inputs, floats_at(net.spectrum1), wide, net.wide)
+    _dense(inputs, net.inputs, net.spectrum1, wide, net.wide)
     sums = filled(1, 0.0)
     for at in range(0, net.wide, LANES):
         units = load(1, wide, at, LANES)
@@ -69,7 +75,7 @@ def score_spectrum(
         shift = load(PARTS, floats_at(net.shift), at, LANES)
         store(gelu(fma(load(PARTS, wide, at, LANES), gain, shift)), wide, at, LANES)
 
-    _dense(wide, net.wide, floats_at(net.spectrum2), narrow, net.narrow)
+    _dense(wide, net.wide, net.spectrum2, narrow, net.narrow)
     for at in range(0, net.narrow, OUTPUTS):
         store(gelu(load(PARTS, narrow, at, LANES)), narrow, at, LANES)
 
