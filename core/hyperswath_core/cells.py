@@ -1,8 +1,11 @@
-"""Numbers and angles as people and spreadsheets write them."""
+"""Text, numbers and angles as people and spreadsheets write them."""
 
 import re
 import unicodedata
 from collections.abc import Iterable
+from pathlib import Path
+
+from hyperswath_core.errors import InputError
 
 # A mark that cannot be separating thousands.
 DECIMAL = r"{0}(?:\d{{1,2}}|\d{{4,}})(?![\d.,])|(?<![\d.,])(?:0?|\d{{4,}}){0}\d|{1}\d{{3}}{0}\d"
@@ -10,6 +13,16 @@ THOUSANDS = r"\d{0}\d{{3}}{0}\d{{3}}"
 PART = r"(\d+(?:\.\d*)?|\.\d+)"
 SEXAGESIMAL = re.compile(rf"(-?){PART}(?:[^\d.+-]+{PART})?(?:[^\d.+-]+{PART})?[^\w.)-]*")
 MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none")
+ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+
+
+def read_text(path: Path) -> str:
+    from charset_normalizer import from_path
+
+    if not (found := from_path(path, cp_isolation=ENCODINGS, threshold=1)):
+        raise InputError(f"{path} is not text in a known encoding; save it as UTF-8.")
+    # No other encoding is valid UTF-8 by chance, but in a short table the library may think so.
+    return str(max(found, key=lambda text: text.encoding == "utf_8" and text.multi_byte_usage > 0))
 
 
 def decimal_mark(cells: Iterable[str], delimiter: str) -> str:

@@ -36,8 +36,11 @@ def scenes_named(name: str, scenes: Sequence[Scene]) -> list[Scene]:
         folders = zip(wanted.parts[-2::-1], path.parts[-2::-1], strict=False)
         return 1 + (path.name == wanted.name) + 2 * sum(a == b for a, b in folders)
 
-    best = max(map(likeness, scenes), default=0)
-    return [scene for scene in scenes if best and likeness(scene) == best]
+    # Parsing a path is slow, and a campaign names each of hundreds of scenes.
+    begin = tuple(stems)
+    ranks = {s: likeness(s) for s in scenes if s.path.name.casefold().startswith(begin)}
+    best = max(ranks.values(), default=0)
+    return [scene for scene, rank in ranks.items() if best and rank == best]
 
 
 def place(reading: Reading, scenes: Sequence[Scene]) -> list[Placed]:

@@ -12,9 +12,10 @@ from xml.etree import ElementTree
 import numpy as np
 
 from hyperswath_core.cells import is_missing, to_number
+from hyperswath_core.column_roles import find_roles, only_column
 from hyperswath_core.errors import InputError
 from hyperswath_core.geo import WGS84, named_crs
-from hyperswath_core.marks import Mark, Reading, find_roles, only_column
+from hyperswath_core.marks import Mark, Reading
 
 log = logging.getLogger(__name__)
 

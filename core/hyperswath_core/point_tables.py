@@ -3,6 +3,7 @@
 import csv
 import io
 import logging
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -10,16 +11,21 @@ from pathlib import Path
 
 import numpy as np
 
-from hyperswath_core.cells import decimal_mark, is_missing, to_degrees, to_number
+from hyperswath_core.cells import decimal_mark, is_missing, read_text, to_degrees, to_number
+from hyperswath_core.column_roles import find_roles, only_column
 from hyperswath_core.errors import InputError
-from hyperswath_core.marks import Mark, Reading, System, find_roles, only_column
+from hyperswath_core.marks import Mark, Reading, System
 
 log = logging.getLogger(__name__)
 
 DELIMITERS = ",;\t| "
-ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 TITLE_ROWS = 100  # searched for the header
 METRES_PER_DEGREE = 111_320
+UNIT = re.compile(
+    r"\W*(?:$|\u00b0|(?:px|pix\w*|[ckm]?m|met(?:re|er)s?|ft|feet|deg\w*|decimal|dd|dms|index)\b)",
+    re.I,
+)
+REMARKS = ("# ", "```")
 # Where a file has several pairs, the finer come first: degrees are often rounded.
 PAIRS: dict[tuple[str, str], System] = {
     ("sample", "line"): "pixel",
@@ -45,11 +51,7 @@ class Table:
 
 def read_table(path: Path, chosen: Mapping[str, str]) -> Iterator[Reading]:
     """One reading for each pair of columns that may hold the positions, the likeliest first."""
-    from charset_normalizer import from_path
-
-    if (text := from_path(path, cp_isolation=ENCODINGS, threshold=1).best()) is None:
-        raise InputError("it is not text in a known encoding; save it as CSV UTF-8.")
-    table = _table(str(text), chosen)
+    table = _table(read_text(path), chosen)
     for pair in _pairs(table.roles, chosen):
         reading = _reading(table, pair)
         yield reading
@@ -80,16 +82,30 @@ def _table(text: str, chosen: Mapping[str, str]) -> Table:
                 continue
             if missing := [name for role, name in chosen.items() if role not in roles]:
                 raise InputError(f"it has no column {missing[0]!r}, only {', '.join(names)}.")
-            kept = {n: r for n, r in rows if any(r) and r != names and not r[0].startswith("# ")}
+            kept = {n: r for n, r in rows if any(r) and r != names and not r[0].startswith(REMARKS)}
             if long := [n for n, row in kept.items() if any(row[len(names) :])]:
                 raise InputError(f"row {long[0]} has more cells than the header has names.")
-            return Table(names, roles, kept, delimiter)
+            return _with_units(Table(names, roles, kept, delimiter), _pairs(roles, chosen))
     wanted = f"the columns {', '.join(chosen.values())}, or no " if chosen else ""
     raise InputError(
         f"found no header with {wanted}positions such as line and sample, longitude and latitude, "
         f"or easting and northing; it starts {text.strip()[:60]!r}. Name the columns, as in "
         "--column line=NAME --column sample=NAME."
     )
+
+
+def _with_units(table: Table, pairs: list[tuple[str, str]]) -> Table:
+    """A row of units under the header joins the names, as in `error (cm)`."""
+    number, row = next(iter(table.rows.items()), (0, []))
+    units = row + [""] * (len(table.names) - len(row))
+    roles = [role for pair in pairs for role in pair]
+    cells = [units[k] for role in (*roles, "error") for k in table.roles.get(role, [])]
+    if not any(cells) or not all(map(UNIT.match, cells)):
+        return table
+    names = [
+        f"{name} ({unit})" if unit else name for name, unit in zip(table.names, units, strict=False)
+    ]
+    return replace(table, names=names, rows={n: r for n, r in table.rows.items() if n != number})
 
 
 def _reading(table: Table, pair: tuple[str, str]) -> Reading:

@@ -8,10 +8,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from hyperswath_core.arrays import Array
+from hyperswath_core.column_roles import ROLES
 from hyperswath_core.envi import header_of
 from hyperswath_core.errors import InputError
 from hyperswath_core.geo import WGS84, named_crs
-from hyperswath_core.marks import ROLES, Mark, Reading, name_key, tidy_name
+from hyperswath_core.marks import Mark, Reading, name_key, tidy_name
 from hyperswath_core.masks import PICTURE_SUFFIXES, read_mask
 from hyperswath_core.open_scene import TIFF_SUFFIXES
 from hyperswath_core.placing import Placed, errors_px, place, swapped
@@ -188,6 +189,8 @@ def _point(found: Placed, error: float) -> Point:
 
 
 def _described(reading: Reading) -> str:
+    if reading.mask_size:
+        return "its pixels" if reading.system == "pixel" else "its map"
     unit = {"pixel": "pixels", "map": "map units", "degrees": "degrees"}[reading.system]
     return f"{reading.source} in {'degrees' if reading.crs == WGS84 else unit}"
 

@@ -52,6 +52,10 @@ def table(header, xs, ys):
         "line\tsample\tclass\r70\t10\tPea Green\r5\t30\tbrown\r".encode("utf-16"),
         'note,line,sample,class\nMüller,70,10,Pea Green\n"a,\nb",\'5,3E+01,brown'.encode("cp1252"),
         'line sample class\n70  10 "Pea Green"\n5 30 brown\n',
+        "line,sample,class\npx,[pixels],\n70,10,Pea Green\n5,30,brown",
+        "```csv\nline,sample,class\n-,-,-\n70,10,Pea Green\n5,30,brown\n```\n",
+        table("lat,lon,class\n°N,deg (WGS84),text", LAT, LON),
+        table("lat,lon,class", LAT, LON).replace("-", "\u2212"),
         table("x,y,type", [10, 30], [70, 5]),
         table("pixel_x,pixel_y,type", [10, 30], [70, 5]),
         table("X,Y,type", EAST, NORTH),
@@ -110,6 +114,7 @@ def test_points_outside_are_reported(read, caplog):
         (table("northing,easting,class", EAST, NORTH), "axes look swapped"),
         ("x,y\n11.2713,48.0812\n11.2719,48.0815", "every point lies outside"),
         ("line,sample\n1,2\n3,four", "row 3: 'four' under sample is not a number"),
+        ("line,sample\nabout 3,about 4\n1,2", "row 2: 'about 4' under sample is not a number"),
         ("lat,lon\n30.7,89.1-", "not an angle"),
         ("line,sample\n1,nan", "not a number"),
         ("line;sample\n1.234;2", "decimals or thousands"),
@@ -125,6 +130,11 @@ def test_points_outside_are_reported(read, caplog):
 def test_faults_are_named(read, content, message):
     with pytest.raises(InputError, match=rf"p\.csv: .*{message}"):
         read(content)
+
+
+def test_a_units_row_gives_the_errors_unit(read):
+    (point,) = read("line,sample,error\n,,cm\n70,10,800")
+    assert point.error_px == pytest.approx(4, rel=0.01)
 
 
 def test_position_errors(read):
