@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from hyperswath_runtime.stream.subscriber import Subscriber
 
 SURVEY_LINES, FLIGHT_LINES, SAMPLES = 120, 600, 320
 LINES_PER_S = 200
+TARGETS = "demo-targets.csv"  # which also marks a folder as the demo's
 REFERENCES = ("--dark", "dark.hdr", "--white", "white.hdr")
 
 
@@ -44,7 +46,7 @@ def call(folder: Path, *words: str) -> None:
 
 def prepare(folder: Path, seed: int) -> None:
     """Leave a model, and a flight that it has not seen, in the folder."""
-    marker = folder / "demo-targets.csv"
+    marker = folder / TARGETS
     if folder.exists() and any(folder.iterdir()) and not marker.exists():
         raise HyperswathError(f"{folder} holds other files; give the demo another with -o.")
     print(f"Simulating two flights in {folder}, with tarps that cover 15 to 60 % of a pixel.")
@@ -55,18 +57,8 @@ def prepare(folder: Path, seed: int) -> None:
     survey = simulate_flight(SURVEY_LINES, SAMPLES, seed=2 * seed)
     survey.write(folder / "survey.hdr")
     survey.write_points(folder / "points.csv", seed)
-    call(
-        folder,
-        "train",
-        "survey.hdr",
-        "--points",
-        "points.csv",
-        "-o",
-        "model.hsw",
-        "--seed",
-        str(seed),
-        *REFERENCES,
-    )
+    training = ("--points", "points.csv", "-o", "model.hsw", "--seed", str(seed))
+    call(folder, "train", "survey.hdr", *training, *REFERENCES)
     call(folder, "export", "model.hsw", "--onnx", "student.onnx")
 
 
@@ -96,8 +88,11 @@ def fly(folder: Path) -> None:
                 finish(camera)
             finish(runtime)
     call(folder, "detect", "model.hsw", "flight.hdr", "-o", "results", *REFERENCES)
+    _report(folder, found, delays_ms)
 
-    targets = np.loadtxt(folder / "demo-targets.csv", int, delimiter=",", skiprows=1)
+
+def _report(folder: Path, found: list[dict[str, Any]], delays_ms: list[float]) -> None:
+    targets = np.loadtxt(folder / TARGETS, int, delimiter=",", skiprows=1)
     seen = np.array([(d["line"], d["sample"], CLASSES.index(d["class"])) for d in found], int)
     apart = np.abs(seen.reshape(-1, 1, 3) - targets)
     hits = (apart[..., :2].max(-1) <= 1) & (apart[..., 2] == 0)

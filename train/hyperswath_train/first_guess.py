@@ -11,7 +11,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from hyperswath_core.background import RIDGE, Background
+from hyperswath_core.background import RIDGE
+from hyperswath_core.tiling import spans
 from hyperswath_train.bags import Bags
 from hyperswath_train.pixels import Pixels
 
@@ -34,21 +35,21 @@ class Guess:
 
 
 def first_guess(bags: Bags, pixels: Pixels) -> Guess:
-    background, count = pixels.background(pixels.outside), len(bags.groups)
+    count, fine, coarse = len(bags.groups), pixels.whitening(RIDGE), pixels.whitening(COARSE_RIDGE)
     guess = Guess(torch.zeros(pixels.bags.shape), torch.zeros(pixels.bags.shape), torch.ones(count))
     for own in torch.from_numpy(bags.labels).T:
         groups = torch.from_numpy(bags.groups)[own].unique(return_inverse=True)[1]
-        z = pixels.whitened(pixels.bags[own], background, RIDGE)
-        merit = _own_merit(pixels, own.nonzero()[:, 0], z, background) + _match(z, groups)
+        z = pixels.whitened(pixels.bags[own], *fine)
+        merit = _own_merit(pixels, own.nonzero()[:, 0], z, coarse) + _match(z, groups)
         merit = merit.where(pixels.valid[pixels.bags[own]], -torch.inf)
         guess.pick[own], guess.share[own], guess.trust[own] = _settle(z, merit, groups)
     return guess
 
 
-def _own_merit(pixels: Pixels, chosen: Tensor, z: Tensor, background: Background) -> Tensor:
+def _own_merit(pixels: Pixels, chosen: Tensor, z: Tensor, coarse: tuple[Tensor, Tensor]) -> Tensor:
     sizes, inside = [], []
     for part in chosen.split(BAGS_AT_ONCE):
-        wide = pixels.whitened(pixels.around[part], background, COARSE_RIDGE)
+        wide = pixels.whitened(pixels.around[part], *coarse)
         is_inner = (pixels.around[part, :, None] == pixels.bags[part, None]).any(2)
         inner = wide[is_inner].unflatten(0, (len(part), -1))
         alike = (inner @ wide.mT).clamp(min=0) ** 3 / wide.square().sum(2).clamp(min=1e-9)[:, None]
@@ -66,10 +67,10 @@ def _match(z: Tensor, groups: Tensor) -> Tensor:
     )
     peers = loudest[: min(PEER_BAGS, int((groups < PEER_POINTS).sum()))]
     points, homes = groups[peers].unique(return_inverse=True)
-    units = normalize(z, dim=2).split(BAGS_AT_ONCE // 10)
-    answers = torch.cat(
-        [torch.einsum("ipb,jqb->jipq", unit, z[peers]).amax(3) for unit in units], 1
-    )
+    # Filled in place: small results kept between the large products would fragment the heap.
+    theirs, answers = z[peers], z.new_empty(len(peers), *z.shape[:2])
+    for part in spans(len(z), BAGS_AT_ONCE // 10):
+        answers[:, part] = torch.einsum("ipb,jqb->jipq", normalize(z[part], dim=2), theirs).amax(3)
     sigmas = _largest(answers, homes).clamp(min=1)
     others = (points[:, None] != groups)[..., None]
     return torch.sum(sigmas.log() * others, 0) * AGREEMENT / math.sqrt(max(len(points) - 1, 1))

@@ -51,9 +51,8 @@ class Implants:
             .flatten(1)
         )
         count, size, blend = len(first), self.targets.shape[1], self._uniform(len(first))
-        spectra = self.targets.flatten(0, 1)
-        target = spectra[first].lerp(spectra[second], blend)
-        local = self.local[first // size].lerp(self.local[second // size], blend)
+        target = _blended(self.targets.flatten(0, 1), first, second, blend)
+        local = _blended(self.local, first // size, second // size, blend)
         host = self._hosts(count)
         cover = LEAST_COVER * (MOST_COVER / LEAST_COVER) ** self._uniform(count)
         # A marked pixel may be pure, and replace the host, or mostly its own surroundings.
@@ -72,9 +71,8 @@ class Implants:
         return z[:count].unflatten(0, (classes, -1)), z[count:]
 
     def _hosts(self, count: int) -> Tensor:
-        return self.background[
-            torch.randint(len(self.background), (count,), device=self.mean.device)
-        ]
+        chosen = torch.randint(len(self.background), (count,), device=self.mean.device)
+        return self.background.index_select(0, chosen)  # several times faster than indexing
 
     def _uniform(self, count: int) -> Tensor:
         return torch.rand(count, 1, device=self.mean.device)
@@ -82,3 +80,7 @@ class Implants:
     def _curves(self, count: int) -> Tensor:
         """Random smooth spectra of about unit size."""
         return torch.randn(count, CURVE_TERMS, device=self.mean.device) @ self.curves
+
+
+def _blended(rows: Tensor, first: Tensor, second: Tensor, blend: Tensor) -> Tensor:
+    return rows.index_select(0, first).lerp(rows.index_select(0, second), blend)

@@ -1,6 +1,7 @@
 """Every pixel that training reads, once each, with the positive bags as indices into them."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -39,9 +40,17 @@ class Pixels:
     def background(self, chosen: Tensor) -> Background:
         return Background.fit(self.spectra[chosen].numpy())
 
-    def whitened(self, at: Tensor | slice, background: Background, ridge: float) -> Tensor:
-        """Those pixels, with invalid ones at the background's mean."""
-        mean, whitener = (
-            torch.tensor(x).float() for x in (background.mean, background.whitener(ridge))
-        )
-        return ((self.spectra[at] - mean) * self.valid[at][..., None]) @ whitener
+    @cached_property
+    def ground(self) -> Background:
+        """Of all that lies outside the positive bags, unmarked targets included."""
+        return self.background(self.outside)
+
+    def whitening(self, ridge: float) -> tuple[Tensor, Tensor]:
+        """The mean and the whitener of `ground`."""
+        return torch.tensor(self.ground.mean).float(), torch.tensor(
+            self.ground.whitener(ridge)
+        ).float()
+
+    def whitened(self, at: Tensor, mean: Tensor, whitener: Tensor) -> Tensor:
+        """Those pixels, with invalid ones at the mean."""
+        return self.spectra[at].sub_(mean).mul_(self.valid[at][..., None]) @ whitener

@@ -39,10 +39,7 @@ def separate(bags: Bags, pixels: Pixels, guess: Guess) -> Separation:
     totals = torch.zeros(int(groups.max()) + 1).index_add_(0, groups, guess.share.sum(1))
     weight = guess.share / totals[groups, None] * guess.trust[:, None]
 
-    background = pixels.background(pixels.outside)
-    mean, whitener = (
-        torch.tensor(x).float() for x in (background.mean, background.whitener(FILTER_RIDGE))
-    )
+    mean, whitener = pixels.whitening(FILTER_RIDGE)
     sums = _weighted_sum(pixels.spectra, pixels.bags, weight) - weight.sum(1, keepdim=True) * mean
     filters = whitener @ ((labels.T.float() @ sums) @ whitener).T
     answers = torch.zeros(len(totals), labels.shape[1]).index_add_(

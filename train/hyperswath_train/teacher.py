@@ -52,6 +52,7 @@ class Branch(nn.Module):
 
 class Teacher(nn.Module):
     kernel: Tensor
+    near: Tensor  # (pixels, members) of each spatial hyperedge, padded with its centre
     spill: Tensor
 
     def __init__(self, bands: int, classes: int, recipe: Recipe) -> None:
@@ -76,6 +77,8 @@ class Teacher(nn.Module):
         self.register_buffer("spill", torch.zeros(classes))
         kernel = hypergraphs.spatial_kernel(recipe.spatial_neighbours, recipe.sigma_r)
         self.register_buffer("kernel", kernel)
+        weights, near = kernel.topk(int(kernel.count_nonzero(1).max()))
+        self.register_buffer("near", near.where(weights > 0, near[:, :1]), persistent=False)
 
     @torch.no_grad()
     def update_average(self) -> None:
@@ -103,9 +106,7 @@ class Teacher(nn.Module):
         masks = torch.cat([valid.transpose(1, 2)] * len(self.spill), 1)
         rows, valid = scores.transpose(1, 2).flatten(0, 1), masks.flatten(0, 1)
         others = (self.kernel == 0).to(rows.dtype)
-        each = torch.arange(BAG_PIXELS, device=rows.device)
-        near = torch.where(self.kernel > 0, each, each[:, None])
-        best = (rows + MASK * (valid - 1)).T[near].amax(1).T
+        best = (rows + MASK * (valid - 1)).T[self.near].amax(1).T
         rest = (rows * valid) @ others.T / (valid @ others.T).clamp(min=1)
         by_class = (x.reshape(-1, len(self.spill), BAG_PIXELS) for x in (rows, best, rest))
         return self.weigh(*by_class).transpose(1, 2)
