@@ -45,14 +45,12 @@ class Quicklook:
         )
         pen = ImageDraw.Draw(colour)
         for found in detections[detections["peak"].argsort()[-MOST_RINGS:]]:
-            first = np.array([found["first_line"], found["first_sample"]])
-            last = np.array([found["last_line"], found["last_sample"]]) + 1
-            (top, left), (bottom, right) = (
-                first * zoom / self.steps - 5,
-                last * zoom / self.steps + 5,
-            )
+            first = np.array([found["first_sample"], found["first_line"]])
+            last = np.array([found["last_sample"], found["last_line"]]) + 1
+            # Whole pixels: Pillow fails on some fractional sizes of about twice the radius.
+            box = (np.array([first, last]) * zoom // self.steps[::-1] + [[-5], [5]]).ravel()
             ink = RING_COLOURS[found["class"] % len(RING_COLOURS)]
-            pen.rounded_rectangle((left, top, right, bottom), 6, outline=ink, width=2)
+            pen.rounded_rectangle(box.tolist(), 6, outline=ink, width=2)
         picture = Image.new("RGB", (2 * width + 8, height), "white")
         picture.paste(colour)
         picture.paste(heat, (width + 8, 0))

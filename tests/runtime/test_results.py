@@ -5,6 +5,7 @@ import json
 
 import numpy as np
 import pytest
+from PIL import Image, ImageColor
 from rasterio import Affine
 from rasterio.warp import transform
 
@@ -13,6 +14,7 @@ from hyperswath_core.geo import gdal
 from hyperswath_core.open_scene import open_scene
 from hyperswath_core.scene import Scene
 from hyperswath_runtime.archive.steps import REPLACED
+from hyperswath_runtime.quicklook import RING_COLOURS
 from hyperswath_runtime.results import write_results
 
 SCORES = np.zeros((6, 7, 2), "f4")
@@ -78,3 +80,17 @@ def test_a_run_that_fails_leaves_the_last_result_whole(tmp_path):
     with pytest.raises(IndexError):
         run(tmp_path, None, SCORES + 0.5, ["a"])
     assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+@pytest.mark.parametrize("shape", [(300, 300), (2100, 300), (1100, 3100)])
+def test_a_detection_of_any_size_is_ringed(tmp_path, shape):
+    scores = np.zeros((*shape, 1), "f4")
+    for height, width in np.ndindex(16, 16):
+        scores[18 * height :][: height + 1, 18 * width : 19 * width + 1] = 2
+    scene = Scene(tmp_path, np.broadcast_to(np.ones(3), (*shape, 3)))
+    strips = [(slice(0, shape[0]), scores)]
+    assert (
+        len(write_results(tmp_path, scene, np.arange(3), ["a"], np.ones(1), strips)["peak"]) == 256
+    )
+    with Image.open(tmp_path / "quicklook.png") as picture:
+        assert ImageColor.getrgb(RING_COLOURS[0]) in {ink for _, ink in picture.getcolors()}
