@@ -40,8 +40,10 @@ def table(path):
 
 
 def check_pixel_mode(command, release, folder):
-    call(command, "detect", release / "model.hsw", *raw_scene(release), "-o", "pixel", cwd=folder)
-    assert_same_scores(folder / "pixel", release / "recording/scores.img")
+    for backend in ("numba", "onnx"):
+        words = release / "model.hsw", *raw_scene(release), f"--backend={backend}"
+        call(command, "detect", *words, "-o", backend, cwd=folder)
+        assert_same_scores(folder / backend, release / "recording/scores.img")
 
 
 def check_context_mode(command, release, folder):
