@@ -99,12 +99,8 @@ class Calibration:
 
     def usable(self, raw: Array) -> Array:
         """Which stored values are finite, not saturated and not to be ignored."""
-        saturation, ignore = self.limits(raw.dtype)
         with np.errstate(over="ignore"):
-            values = raw.astype(np.float32, copy=False)
-            return np.asarray(
-                (values > -LARGEST_VALUE) & (values < saturation) & (values != ignore)
-            )
+            return _usable(raw.astype(np.float32, copy=False), *self.limits(raw.dtype))
 
     def apply(self, raw: Array, used: Array, samples: slice | Array = WHOLE_LINE) -> Array:
         """The used bands of (..., samples, bands) in float32, all NaN at an invalid pixel."""
@@ -134,13 +130,15 @@ def _joined(values: Array, runs: list[slice]) -> Array:
     return np.concatenate([values[..., run] for run in runs], -1, out, casting="unsafe")
 
 
+def _usable(values: Array, saturation: float, ignore: float) -> Array:
+    return np.asarray((values > -LARGEST_VALUE) & (values < saturation) & (values != ignore))
+
+
 def _valid(values: Array, saturation: float, ignore: float) -> Array:
-    # The whole array's range is quicker to find than each pixel's, and usually settles it.
-    low, high = values.min(initial=0), values.max(initial=0)
+    # One band, and the range of the whole array, are quick to look at and usually settle it.
     valid = values[..., values.shape[-1] // 2] != 0
-    if not (low > -LARGEST_VALUE and high < saturation and valid.all()):
-        lows, highs = values.min(-1), values.max(-1)
-        valid = (lows > -LARGEST_VALUE) & (highs < saturation) & ((lows != 0) | (highs != 0))
-    if not (np.isnan(ignore) or low > ignore or high < ignore):
-        valid &= (values != ignore).all(-1)
+    valid = valid if valid.all() else (values != 0).any(-1)
+    low, high = values.min(initial=0), values.max(initial=0)
+    if not (low > -LARGEST_VALUE and high < saturation) or low <= ignore <= high:
+        valid &= _usable(values, saturation, ignore).all(-1)
     return np.asarray(valid)

@@ -2,6 +2,7 @@
 
 import csv
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +16,13 @@ from hyperswath_core.tiling import spans
 
 Columns = dict[str, Array]  # one value for each detection
 Names = Mapping[str, Sequence[str]]  # for each column that holds numbers in place of names
+Lists = dict[str, list[Any]]
 PLACE = ("longitude", "latitude")
+DECIMALS = {"peak": 4, "longitude": 8, "latitude": 8}
+GEOJSON_HEAD, GEOJSON_TAIL = b'{"type": "FeatureCollection", "features": [', b"\n]}\n"
 ROWS_AT_ONCE = 20_000
+_Point = msgspec.defstruct("Point", ["coordinates"], tag=True, gc=False)
+_Feature = msgspec.defstruct("Feature", ["geometry", "properties"], tag=True, gc=False)
 
 
 def columns_of(detections: Array, grid: Grid | None) -> Columns:
@@ -62,36 +68,41 @@ def as_text(name: str) -> str:
     return f"'{name}" if name.startswith(("=", "+", "-", "@", "\t", "\r")) else name
 
 
-def _blocks(columns: Columns, order: Array, names: Names) -> Iterator[dict[str, list[Any]]]:
-    """The values as they are written, some rows at a time."""
-    lookups = {key: np.array(values, object) for key, values in names.items()}
-
-    def written(key: str, values: Array) -> list[Any]:
-        if key in lookups:
-            values = lookups[key][values]
-        elif values.dtype.kind == "f":
-            values = values.astype(float).round(8 if key in PLACE else 4)
+def as_lists(columns: Columns, names: Names) -> Lists:
+    """The values as they are written: named, rounded, and None where not known."""
+    lists = {}
+    for key, values in columns.items():
+        if key in names:
+            values = np.array(names[key], object)[values]
+        elif key in DECIMALS:
+            values = values.astype(float).round(DECIMALS[key])
             values = np.where(np.isnan(values), np.array(None), values)
-        return list(values.tolist())
+        lists[key] = values.tolist()
+    return lists
 
+
+def as_features(lists: Lists) -> bytes:
+    """RFC 7946 points with commas between them; no geometry where the place is unknown."""
+    places = zip(*(lists[key] for key in PLACE), strict=True)
+    points = (None if None in place else _Point(place) for place in places)
+    keys = tuple(key for key in lists if key not in PLACE)
+    rows = map(_properties(keys), *(lists[key] for key in keys))
+    return b",\n".join(map(msgspec.json.encode, map(_Feature, points, rows)))
+
+
+@cache
+def _properties(keys: tuple[str, ...]) -> type[msgspec.Struct]:
+    return msgspec.defstruct("Properties", keys, gc=False)
+
+
+def _blocks(columns: Columns, order: Array, names: Names) -> Iterator[Lists]:
     for span in spans(len(order), ROWS_AT_ONCE):
-        yield {key: written(key, values[order[span]]) for key, values in columns.items()}
+        yield as_lists({key: values[order[span]] for key, values in columns.items()}, names)
 
 
-def _write_geojson(path: Path, blocks: Iterator[dict[str, list[Any]]]) -> None:
-    """One RFC 7946 point per row; no geometry where the place is unknown."""
-    encode = msgspec.json.Encoder().encode
+def _write_geojson(path: Path, blocks: Iterator[Lists]) -> None:
     with atomic_path(path) as scratch, scratch.open("wb") as file:
-        file.write(b'{"type": "FeatureCollection", "features": [')
+        file.write(GEOJSON_HEAD)
         for index, block in enumerate(blocks):
-            places = zip(*(block.pop(key) for key in PLACE), strict=True)
-            features = (
-                {
-                    "type": "Feature",
-                    "geometry": None if None in place else {"type": "Point", "coordinates": place},
-                    "properties": dict(zip(block, row, strict=True)),
-                }
-                for place, row in zip(places, zip(*block.values(), strict=True), strict=True)
-            )
-            file.write(b"," * bool(index) + b"\n" + b",\n".join(map(encode, features)))
-        file.write(b"\n]}\n")
+            file.write((b",\n" if index else b"\n") + as_features(block))
+        file.write(GEOJSON_TAIL)

@@ -1,14 +1,13 @@
 """A picture of a scene with its detections ringed, beside its scores."""
 
+import io
 import zlib
 from functools import reduce
-from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageOps
 
 from hyperswath_core.arrays import Array
-from hyperswath_core.files import atomic_path
 from hyperswath_core.model import Bands
 from hyperswath_core.scene import Scene
 
@@ -36,7 +35,7 @@ class Quicklook:
             thinned = self.margins[line // self.steps[0]]
             np.fmax(thinned, row, out=thinned)
 
-    def save(self, path: Path, detections: Array) -> None:
+    def png(self, detections: Array) -> bytes:
         zoom = max(1, SMALLEST_SIDE // max(self.margins.shape))
         height, width = (zoom * side for side in self.margins.shape)
         colour, heat = (
@@ -54,8 +53,8 @@ class Quicklook:
         picture = Image.new("RGB", (2 * width + 8, height), "white")
         picture.paste(colour)
         picture.paste(heat, (width + 8, 0))
-        with atomic_path(path) as scratch:
-            picture.save(scratch, compress_level=1, compress_type=zlib.Z_RLE)
+        picture.save(file := io.BytesIO(), "PNG", compress_level=1, compress_type=zlib.Z_RLE)
+        return file.getvalue()
 
     def _colour(self) -> Image.Image:
         bands = colour_bands(self.scene.bands, self.used)

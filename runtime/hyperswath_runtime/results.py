@@ -8,6 +8,7 @@ import numpy as np
 
 from hyperswath_core.arrays import Array
 from hyperswath_core.envi_writer import envi_list, envi_writer
+from hyperswath_core.files import atomic_path
 from hyperswath_core.scene import Scene
 from hyperswath_runtime.detection_files import Columns, columns_of, write_detections
 from hyperswath_runtime.objects import ObjectJoiner
@@ -36,7 +37,8 @@ def write_results(
             found.append(joiner.add(strip.start, scores))
             invalid += int(np.count_nonzero(np.isnan(scores[..., 0])))
     detections = np.concatenate([*found, joiner.close()])
-    picture.save(folder / "quicklook.png", detections)
+    with atomic_path(folder / "quicklook.png") as scratch:
+        scratch.write_bytes(picture.png(detections))
     write_detections(folder, columns := columns_of(detections, scene.grid), {"class": classes})
     if invalid:
         log.warning(

@@ -5,7 +5,6 @@ import io
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -65,9 +64,7 @@ class Result:
         scene = Scene(Path(), tile.calibrated(self.used)[tile.inner], tile.bands)
         picture = Quicklook(scene, self.used, self.thresholds)
         picture.add(0, self.scores)
-        with TemporaryDirectory() as folder:
-            picture.save(path := Path(folder, "quicklook.png"), self.detections)
-            return path.read_bytes()
+        return picture.png(self.detections)
 
 
 def as_rows(found: Array, classes: tuple[str, ...], most: int) -> list[dict[str, Any]]:

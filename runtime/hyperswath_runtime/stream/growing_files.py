@@ -16,6 +16,7 @@ from hyperswath_core.arrays import Array
 from hyperswath_core.envi_writer import header_text
 from hyperswath_core.files import atomic_path
 from hyperswath_core.tiling import spans
+from hyperswath_runtime.detection_files import GEOJSON_HEAD, GEOJSON_TAIL
 from hyperswath_runtime.stream.wire import as_frame
 
 FILL_BYTES = 4 << 20  # written at a time
@@ -63,18 +64,16 @@ class GrowingCsv(GrowingFile):
 
 
 class GrowingGeoJson(GrowingFile):
-    HEAD, TAIL = b'{"type": "FeatureCollection", "features": [', b"\n]}\n"
-
     def __init__(self, path: Path) -> None:
-        super().__init__(path, self.HEAD + self.TAIL)
+        super().__init__(path, GEOJSON_HEAD + GEOJSON_TAIL)
 
     def add(self, features: bytes) -> None:
         """`features` have commas between them."""
-        at = self.size - len(self.TAIL)
+        at = self.size - len(GEOJSON_TAIL)
         try:
-            self.write((b",\n" if at > len(self.HEAD) else b"\n") + features + self.TAIL, at)
+            self.write((b",\n" if at > len(GEOJSON_HEAD) else b"\n") + features + GEOJSON_TAIL, at)
         except OSError:
-            self.write(self.TAIL, at)
+            self.write(GEOJSON_TAIL, at)
             raise
 
 

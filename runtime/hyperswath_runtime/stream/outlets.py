@@ -11,13 +11,14 @@ import numpy as np
 
 from hyperswath_core.arrays import Array
 from hyperswath_core.calibration import Calibration
+from hyperswath_runtime.detection_files import Lists
 from hyperswath_runtime.stream import wire
 from hyperswath_runtime.stream.backlog import Run
 from hyperswath_runtime.stream.health import STREAM_COUNTS, Health
 from hyperswath_runtime.stream.publisher import Publisher
 from hyperswath_runtime.stream.recorder import Recorder
 from hyperswath_runtime.stream.recording import Recording
-from hyperswath_runtime.stream.reporter import Columns, Published
+from hyperswath_runtime.stream.reporter import Published
 from hyperswath_runtime.stream.setup import Setup
 
 log = logging.getLogger(__name__)
@@ -88,7 +89,7 @@ class Account:
         self.outlets.health.note_batch(delay_s, alarms, scores.size - invalid * scores.shape[2])
         return invalid
 
-    def found(self, found: Columns, still_open: bool = False) -> None:
+    def found(self, found: Lists, still_open: bool = False) -> None:
         if not found:
             return
         rows, number = list(map(Published, *found.values())), self._counts["detections"]

@@ -11,7 +11,7 @@ import msgspec
 from hyperswath_core.arrays import Array
 from hyperswath_core.envi_header import SATURATION
 from hyperswath_core.envi_writer import envi_list
-from hyperswath_runtime.detection_files import as_text
+from hyperswath_runtime.detection_files import Lists, as_features, as_text
 from hyperswath_runtime.stream import wire
 from hyperswath_runtime.stream.backlog import Run, joined
 from hyperswath_runtime.stream.growing_files import (
@@ -21,15 +21,11 @@ from hyperswath_runtime.stream.growing_files import (
     GrowingGeoJson,
 )
 from hyperswath_runtime.stream.recorded import LINE_COLUMNS, LINES, START
-from hyperswath_runtime.stream.reporter import FIELDS, Columns
+from hyperswath_runtime.stream.reporter import FIELDS
 from hyperswath_runtime.stream.setup import Setup
 from hyperswath_runtime.stream.syncer import sync_folder
 
 File = TypeVar("File", bound=GrowingFile | GrowingEnvi)
-PROPERTIES = [name for name in FIELDS if name not in ("longitude", "latitude")]
-Properties = msgspec.defstruct("Properties", PROPERTIES, gc=False)
-Point = msgspec.defstruct("Point", ["coordinates"], tag=True, gc=False)
-Feature = msgspec.defstruct("Feature", ["geometry", "properties"], tag=True, gc=False)
 
 
 class Recording:
@@ -90,14 +86,11 @@ class Recording:
         assert self._scores
         self._scores.write(line, scores)
 
-    def add_detections(self, found: Columns) -> None:
+    def add_detections(self, found: Lists) -> None:
         safe = found | {"class": list(map(as_text, found["class"]))}
         self._detections.add(zip(*safe.values(), strict=True))
         if self._places:
-            places = zip(found["longitude"], found["latitude"], strict=True)
-            points = (None if place[0] is None else Point(place) for place in places)
-            rows = map(Properties, *(found[name] for name in PROPERTIES))
-            self._places.add(b",\n".join(map(msgspec.json.encode, map(Feature, points, rows))))
+            self._places.add(as_features(found))
 
     def add_gap(self, lines: range, reason: str) -> None:
         self._gaps.add([(lines.start, len(lines), reason)])
