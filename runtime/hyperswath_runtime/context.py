@@ -31,31 +31,30 @@ class ContextMode:
         scores: Array = self._session.run(None, {"tile": tile})[0]
         return scores
 
-    def score(self, cube: Array, calibration: Calibration, lines: slice) -> Array:
-        """Those lines of the cube's scores, using the lines around them.
-
-        The tiles depend on the cube's size alone, and each is scored whole, so that a pixel's
-        rounding is the same in any `lines`. Least is wasted if those end at multiples of
-        `tile_side`.
-        """
-        scores = np.empty((lines.stop - lines.start, cube.shape[1], self.classes), np.float32)
-        if not scores.size:
-            return scores
-        # A narrow scene gets taller tiles, since each costs some hundreds of operators.
-        height = self.tile_side * max(1, self.tile_side // (cube.shape[1] + 2 * self.teacher.halo))
+    def score(self, cube: Array, calibration: Calibration, lines: slice, samples: slice) -> Array:
+        """That part of the cube's scores, using the pixels around it."""
+        stride, wanted = self.teacher.stride, (lines, samples)
+        top, left = (span.start - span.start % stride for span in wanted)  # on the bags' grid
+        scores = np.empty((lines.stop - top, samples.stop - left, self.classes), np.float32)
 
         def fill(tile: tuple[slice, slice]) -> None:
             down, across = tile
-            top, bottom = max(down.start, lines.start), min(down.stop, lines.stop)
-            whole = self._score_at(cube, calibration, down, across)
-            kept = whole[top - down.start : bottom - down.start]
-            scores[top - lines.start : bottom - lines.start, across] = kept
+            place = np.s_[
+                down.start - top : down.stop - top, across.start - left : across.stop - left
+            ]
+            scores[place] = self._score_at(cube, calibration, down, across)
 
-        rows = [
-            r for r in _cuts(len(cube), height) if r.start < lines.stop and r.stop > lines.start
-        ]
-        list(self._pool.map(fill, product(rows, _cuts(cube.shape[1], self.tile_side))))
-        return scores
+        # A narrow part gets taller tiles, since each costs some hundreds of operators.
+        height = self.tile_side * max(
+            1, self.tile_side // (scores.shape[1] + 2 * self.teacher.halo)
+        )
+        if lines.start < lines.stop and samples.start < samples.stop:
+            rows, columns = (
+                _cuts(top, lines.stop, height),
+                _cuts(left, samples.stop, self.tile_side),
+            )
+            list(self._pool.map(fill, product(rows, columns)))
+        return np.ascontiguousarray(scores[lines.start - top :, samples.start - left :])
 
     def _score_at(self, cube: Array, calibration: Calibration, down: slice, across: slice) -> Array:
         halo, stride = self.teacher.halo, self.teacher.stride
@@ -71,7 +70,7 @@ class ContextMode:
         return self.score_tile(values)[:height, :width]
 
 
-def _cuts(length: int, side: int) -> list[slice]:
+def _cuts(first: int, stop: int, side: int) -> list[slice]:
     """Slices of `side`, of which the last takes in what would otherwise be a sliver."""
-    starts = range(0, max(1, length - side // 3), side)
-    return [slice(start, stop) for start, stop in pairwise([*starts, length])]
+    starts = range(first, max(first + 1, stop - side // 3), side)
+    return [slice(*ends) for ends in pairwise([*starts, stop])]

@@ -22,6 +22,7 @@ from hyperswath_runtime.cores import thread_count
 
 log = logging.getLogger(__name__)
 
+ALL = slice(None)
 NDARRAY = np.ndarray  # looking it up in `np` shows in the time of one spectrum
 
 
@@ -125,14 +126,15 @@ class Detector:
             return self._engine.score(filled)
         return np.empty((sum(map(len, parts)), parts[0].shape[1], len(self.classes)), np.float32)
 
-    def context(self, cube: Any, lines: slice = slice(None)) -> Array:
-        """Context Mode: (lines, samples, bands) to (lines, samples, classes), or those `lines`."""
+    def context(self, cube: Any, lines: slice = ALL, samples: slice = ALL) -> Array:
+        """Context Mode: (lines, samples, bands) to (lines, samples, classes), or that part."""
         cube = np.asarray(cube)
         self._glance(cube)
-        start, stop, step = lines.indices(len(cube))
-        if step != 1:
-            raise InputError("Context Mode takes consecutive lines.")
-        return self._context.score(cube, self.calibration, slice(start, max(start, stop)))
+        part = range(len(cube))[lines], range(cube.shape[1])[samples]
+        if any(span.step != 1 for span in part):
+            raise InputError("Context Mode takes consecutive lines and samples.")
+        down, across = (slice(span.start, span.start + len(span)) for span in part)
+        return self._context.score(cube, self.calibration, down, across)
 
     def check(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
         """Raise InputError unless a cube of this shape and type can be scored."""

@@ -58,7 +58,7 @@ class Models:
         values, (lines, samples) = tile.calibrated(detector.student.used), tile.inner
         if tile.calibration is None:  # the runtime has judged a stream's level
             detector.check_level(values)
-        return detector.context(values, lines)[:, samples], detector.student.used
+        return detector.context(values, lines, samples), detector.student.used
 
 
 def context_margin(model: Model) -> Margin:

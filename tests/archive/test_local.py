@@ -27,9 +27,10 @@ def test_strips_give_the_whole_scenes_scores_and_objects(campaign, alone, flight
     detector = Detector.load(campaign / "model.hsw", dark=flight.dark, white=flight.white)
     scores = read_scores(alone(*words) / "long", cube.shape)
     assert len(strips_of(cube.shape, quick=True)) > 2
-    np.testing.assert_array_equal(
-        scores, (detector.score if words == DETECT else detector.context)(cube)
-    )
+    if mode == "pixel":
+        np.testing.assert_array_equal(scores, detector.score(cube))
+    else:
+        np.testing.assert_allclose(scores, detector.context(cube), 0, 1e-4)
     found = rows(alone(*words) / "long")
     for k, threshold in enumerate(detector.model.thresholds[mode].at(1e-4)):
         labels, _ = ndimage.label(scores[..., k] > threshold, np.ones((3, 3)))

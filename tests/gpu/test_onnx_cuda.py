@@ -22,7 +22,8 @@ def test_context_mode_is_as_on_the_cpu(name, trained, reflectance, monkeypatch, 
     kinds = engine_class(name, monkeypatch, tmp_path), OnnxBackend
     ours, cpu = (ContextMode(trained.teacher, k(trained.student, Calibration(), 2)) for k in kinds)
     ours.prove(trained.vectors["context"])
-    scores = (mode.score(reflectance, Calibration(), slice(0, 73)) for mode in (ours, cpu))
+    part = slice(0, 73), slice(0, reflectance.shape[1])
+    scores = (mode.score(reflectance, Calibration(), *part) for mode in (ours, cpu))
     assert probability_error(*scores) < 10 * trained.vectors["context"].tolerance
 
 

@@ -46,12 +46,12 @@ def test_any_size_equals_torch_on_the_whole_scene_at_once(trained, reflectance, 
 
 
 @pytest.mark.parametrize("samples", [3, 83])
-@given(start=st.integers(0, 260), count=st.integers(0, 130))
+@given(start=st.integers(0, 260), count=st.integers(0, 130), left=st.integers(0, 9))
 @settings(max_examples=8)
-def test_any_lines_score_as_in_the_whole_scene(trained, reflectance, samples, start, count):
+def test_any_part_scores_as_in_the_whole_scene(trained, reflectance, samples, start, count, left):
     cube, lines = np.tile(reflectance[:, :samples], (3, 1, 1)), slice(start, start + count)
-    whole = trained[0].context(cube)
-    np.testing.assert_array_equal(trained[0].context(cube, lines), whole[lines])
+    part, whole = (lines, slice(left, -1)), trained[0].context(cube)
+    np.testing.assert_allclose(trained[0].context(cube, *part), whole[part], 0, 1e-4)
 
 
 def test_a_blank_tile_is_nan_and_spoils_no_other(trained, reflectance):
