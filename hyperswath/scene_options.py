@@ -1,15 +1,21 @@
 """The options of every command that takes a scene or points, and opening a scene with them."""
 
+from collections.abc import Callable
 from contextlib import ExitStack
-from functools import cache
+from functools import cache, wraps
+from inspect import Parameter, Signature, signature
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from hyperswath import options
+
 if TYPE_CHECKING:
+    from hyperswath_core.open_scene import Reading
     from hyperswath_core.scene import Scene
 
+Command = Callable[..., None]
 Saturation = Annotated[
     float | None,
     typer.Option(help="Stored values from here up are invalid: 4095 for a 12-bit camera."),
@@ -27,6 +33,15 @@ Locations = Annotated[
 CutShort = Annotated[
     bool, typer.Option("--cut-short", help="Open a truncated recording up to its last whole line.")
 ]
+READING = {
+    "dark": (options.Dark, None),
+    "white": (options.White, None),
+    "saturation": (Saturation, None),
+    "scale": (Scale, None),
+    "wavelengths": (Wavelengths, None),
+    "locations": (Locations, None),
+    "cut_short": (CutShort, False),
+}
 
 Classes = Annotated[
     list[str] | None, typer.Option("--class", help="Take this class; repeat it. Default: all.")
@@ -50,20 +65,34 @@ def roles(columns: list[str] | None) -> dict[str, str]:
     return {role.strip().lower(): name for role, _, name in pairs}
 
 
-def open_with_progress(
-    path: Path, dark: Path | None = None, white: Path | None = None, **options: Any
-) -> "Scene":
-    """`open_scene`, with a bar if the file has to be unpacked."""
+def reads_scenes(*without: str) -> Callable[[Command], Command]:
+    """Give a command the READING options, apart from those named, as one argument, `reading`."""
+    shared = [
+        Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=kind)
+        for name, (kind, default) in READING.items()
+        if name not in without
+    ]
+
+    def decorate(command: Command) -> Command:
+        @wraps(command)
+        def expanded(**values: Any) -> None:
+            from hyperswath_core.open_scene import Reading
+
+            reading = Reading(**{option.name: values.pop(option.name) for option in shared})
+            command(reading=reading, **values)
+
+        own = [one for one in signature(command).parameters.values() if one.name != "reading"]
+        expanded.__signature__ = Signature(own + shared)  # type: ignore[attr-defined]
+        expanded.__annotations__ = {one.name: one.annotation for one in own + shared}
+        return expanded
+
+    return decorate
+
+
+def open_with_progress(path: Path, reading: "Reading") -> "Scene":
+    """With a bar if the file has to be unpacked."""
     from hyperswath.display import progress_bar
-    from hyperswath_core.open_scene import Reading
 
     with ExitStack() as stack:
         bar = cache(lambda: stack.enter_context(progress_bar(f"Unpacking {path.name}")))
-        return Reading(dark, white, **options).for_scene(path).open(path, lambda *at: bar()(*at))
-
-
-def check_locations(locations: Path | None, scenes: list[Path]) -> None:
-    from hyperswath_core.errors import InputError
-
-    if locations and len(scenes) > 1:
-        raise InputError("--locations belongs to one scene; give the scenes one at a time.")
+        return reading.for_scene(path).open(path, lambda *at: bar()(*at))

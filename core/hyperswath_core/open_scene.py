@@ -13,13 +13,13 @@ from hyperswath_core.array_files import open_mat, open_npy
 from hyperswath_core.arrays import Array
 from hyperswath_core.calibration import Calibration
 from hyperswath_core.envi import DATA_SUFFIXES, data_of, header_of, open_envi
-from hyperswath_core.envi_header import in_nanometres
 from hyperswath_core.errors import InputError
 from hyperswath_core.files import with_paths
 from hyperswath_core.geotiff import open_geotiff
 from hyperswath_core.locations import Locations
 from hyperswath_core.scene import Scene
 from hyperswath_core.tiling import Progress, no_progress, spans
+from hyperswath_core.wavelength_list import read_wavelengths
 
 TIFF_SUFFIXES = (".tif", ".tiff", ".gtiff")
 SUFFIXES = (".hdr", ".gz", ".mat", ".npy", *TIFF_SUFFIXES, *filter(None, DATA_SUFFIXES))
@@ -62,7 +62,7 @@ class Reading:
             scene, calibration=Calibration(dark, white, scale, stated.ignore, saturation)
         )
         if self.wavelengths:
-            centres = _read_wavelengths(self.wavelengths, scene)
+            centres = read_wavelengths(self.wavelengths, scene.cube.shape[2])
             scene = replace(scene, bands=replace(scene.bands, wavelength_nm=centres))
         if self.locations:
             return replace(scene, grid=Locations(open_raster(self.locations), scene))
@@ -143,18 +143,6 @@ def _check_reference(scene: Scene, path: Path | None, reference: Array) -> None:
             "{} samples of {} bands".format(*x.shape[-2:]) for x in (reference, scene.cube)
         )
         raise InputError(f"The reference {path} has {theirs}, and {scene.path} has {ours}.")
-
-
-def _read_wavelengths(path: Path, scene: Scene) -> Array:
-    words = re.findall(r"(?<![\w.])\d+\.?\d*(?:[eE][-+]?\d+)?", path.read_text("utf-8", "replace"))
-    count = scene.cube.shape[2]
-    centres = in_nanometres(np.array(words, float), None)[0] if len(words) == count else None
-    if centres is None:
-        raise InputError(
-            f"{path} must list one wavelength for each of the {count} bands of {scene.path}; "
-            f"it holds {len(words)} numbers."
-        )
-    return centres
 
 
 def locations_beside(path: Path) -> Iterator[Path]:

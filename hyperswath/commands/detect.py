@@ -1,11 +1,16 @@
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from hyperswath import archive_command, options, scene_options
 
+if TYPE_CHECKING:
+    from hyperswath_core.open_scene import Reading
 
+
+@scene_options.reads_scenes()
 def detect(
+    reading: "Reading",
     model: options.ModelFile,
     scenes: archive_command.Scenes,
     output: archive_command.Output,
@@ -14,21 +19,12 @@ def detect(
     backend: options.Backend = "auto",
     threads: options.Threads = None,
     scheduler: archive_command.Scheduler = None,
-    dark: options.Dark = None,
-    white: options.White = None,
-    saturation: scene_options.Saturation = None,
-    scale: scene_options.Scale = None,
-    wavelengths: scene_options.Wavelengths = None,
-    locations: scene_options.Locations = None,
-    cut_short: scene_options.CutShort = False,
 ) -> None:
     """Score scenes and list their detections. Several get a subfolder each and one merged list."""
     from hyperswath_core.model_file import load_model
-    from hyperswath_core.open_scene import Reading
     from hyperswath_runtime.archive.jobs import DetectJob
     from hyperswath_runtime.archive.run import Archive
 
-    reading = Reading(dark, white, saturation, scale, wavelengths, locations, cut_short)
     loaded = load_model(model)
     loaded.thresholds[mode].at(false_alarm_rate)
     loaded.thresholds[mode].tell_if_extrapolated(false_alarm_rate)

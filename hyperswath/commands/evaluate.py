@@ -1,12 +1,17 @@
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from hyperswath import options, scene_options
 
+if TYPE_CHECKING:
+    from hyperswath_core.open_scene import Reading
 
+
+@scene_options.reads_scenes()
 def evaluate(
+    reading: "Reading",
     files: Annotated[
         list[Path], typer.Argument(metavar="MODEL SCENE", help="With --split, the scene alone.")
     ],
@@ -24,13 +29,6 @@ def evaluate(
     column: scene_options.Columns = None,
     crs: scene_options.Crs = "",
     false_alarm_rate: options.FalseAlarmRate = options.DEFAULT_FALSE_ALARM_RATE,
-    dark: options.Dark = None,
-    white: options.White = None,
-    saturation: scene_options.Saturation = None,
-    scale: scene_options.Scale = None,
-    wavelengths: scene_options.Wavelengths = None,
-    locations: scene_options.Locations = None,
-    cut_short: scene_options.CutShort = False,
 ) -> None:
     """Measure a model on known targets, in both modes, beside the classical detectors."""
     from hyperswath.display import progress_bar, show_tables
@@ -43,10 +41,7 @@ def evaluate(
         raise InputError("Give a model and a scene, or --split and a scene.")
     if output:
         from hyperswath_bench.evaluation_plots import save_plots
-    stored = {"saturation": saturation, "scale": scale, "wavelengths": wavelengths}
-    scene = scene_options.open_with_progress(
-        files[-1], dark, white, locations=locations, cut_short=cut_short, **stored
-    )
+    scene = scene_options.open_with_progress(files[-1], reading)
     targets = read_points(
         truth, [scene], classes=classes or (), columns=scene_options.roles(column), crs=crs
     )

@@ -1,22 +1,23 @@
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from hyperswath import scene_options, stream_options
 
+if TYPE_CHECKING:
+    from hyperswath_core.open_scene import Reading
 
+
+@scene_options.reads_scenes("dark", "white", "locations")
 def replay(
+    reading: "Reading",
     scene: Annotated[Path, typer.Argument(help="A scene or a recording.")],
     to: stream_options.To,
     rate: Annotated[
         float | None,
         typer.Option(min=0.001, help="Lines a second. Default: as fast as they are taken."),
     ] = None,
-    saturation: scene_options.Saturation = None,
-    scale: scene_options.Scale = None,
-    wavelengths: scene_options.Wavelengths = None,
-    cut_short: scene_options.CutShort = False,
     keys: stream_options.Keys = None,
     timeout: stream_options.Timeout = 30,
 ) -> None:
@@ -24,9 +25,7 @@ def replay(
     from hyperswath.display import progress_bar
     from hyperswath_runtime.stream.replay import replay as play
 
-    opened = scene_options.open_with_progress(
-        scene, saturation=saturation, scale=scale, wavelengths=wavelengths, cut_short=cut_short
-    )
+    opened = scene_options.open_with_progress(scene, reading)
     with progress_bar(scene.name) as progress:
         done = play(opened, to, rate, keys, timeout, progress)
     print(

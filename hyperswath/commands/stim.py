@@ -1,10 +1,13 @@
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from hyperswath import archive_command, options, scene_options
+
+if TYPE_CHECKING:
+    from hyperswath_core.open_scene import Reading
 
 Radius = Annotated[int | None, typer.Option(help="Of the window, from 1 to 5. Default: 3.")]
 FusionKind = Annotated[
@@ -13,7 +16,9 @@ FusionKind = Annotated[
 ]
 
 
+@scene_options.reads_scenes()
 def stim(
+    reading: "Reading",
     scenes: archive_command.Scenes,
     output: archive_command.Output,
     weights: Annotated[
@@ -39,21 +44,12 @@ def stim(
     ] = False,
     threads: options.Threads = None,
     scheduler: archive_command.Scheduler = None,
-    dark: options.Dark = None,
-    white: options.White = None,
-    saturation: scene_options.Saturation = None,
-    scale: scene_options.Scale = None,
-    wavelengths: scene_options.Wavelengths = None,
-    locations: scene_options.Locations = None,
-    cut_short: scene_options.CutShort = False,
 ) -> None:
     """Find anomalies, with no model and no labels. Several scenes are taken as by `detect`."""
-    from hyperswath_core.open_scene import Reading
     from hyperswath_runtime.archive.jobs import StimJob
     from hyperswath_runtime.archive.run import Archive
     from hyperswath_runtime.stim.fusion import choose_fusion
 
-    reading = Reading(dark, white, saturation, scale, wavelengths, locations, cut_short)
     chosen = choose_fusion(weights, fusion, radius, false_alarm_rate)
     usual = replace(reading, locations=None).for_scene(background) if background else None
     job = StimJob(chosen, descriptors, background, usual, threads)

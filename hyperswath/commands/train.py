@@ -1,12 +1,18 @@
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from hyperswath import options, scene_options
 
+if TYPE_CHECKING:
+    from hyperswath_core.open_scene import Reading
 
+
+@scene_options.reads_scenes()
 def train(
+    reading: "Reading",
     scenes: options.Scenes,
     points: Annotated[
         Path,
@@ -25,13 +31,6 @@ def train(
     seed: options.Seed = 0,
     recipe: options.RecipeName = "default",
     device: Annotated[str, typer.Option(help="cpu or cuda.")] = "cpu",
-    dark: options.Dark = None,
-    white: options.White = None,
-    saturation: scene_options.Saturation = None,
-    scale: scene_options.Scale = None,
-    wavelengths: scene_options.Wavelengths = None,
-    locations: scene_options.Locations = None,
-    cut_short: scene_options.CutShort = False,
 ) -> None:
     """Train a model from scenes and a few points."""
     from hyperswath.display import progress_bar, show_tables
@@ -47,19 +46,10 @@ def train(
         raise InputError(f"{output} exists and is not a .hsw model; choose another name.")
     if len({path.resolve() for path in paths}) < len(paths):
         raise InputError("A scene is given twice.")
-    scene_options.check_locations(locations, scenes)
-    stored = {"saturation": saturation, "scale": scale, "wavelengths": wavelengths}
-    opened = [
-        scene_options.open_with_progress(
-            path,
-            dark,
-            white,
-            locations=locations if path in scenes else None,
-            cut_short=cut_short,
-            **stored,
-        )
-        for path in paths
-    ]
+    reading.check_for(len(scenes))
+    opened = [scene_options.open_with_progress(path, reading) for path in scenes]
+    unplaced = replace(reading, locations=None)
+    opened += [scene_options.open_with_progress(path, unplaced) for path in background or []]
     marks = read_points(
         points,
         opened[: len(scenes)],

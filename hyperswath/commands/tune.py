@@ -1,15 +1,20 @@
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from hyperswath import options, scene_options
 from hyperswath.commands.stim import FusionKind, Radius
 
+if TYPE_CHECKING:
+    from hyperswath_core.open_scene import Reading
+
 RATE = 1e-3  # at a lower one, too few targets are found to steer the search
 
 
+@scene_options.reads_scenes("wavelengths")
 def tune(
+    reading: "Reading",
     scenes: options.Scenes,
     output: Annotated[
         Path, typer.Option("--output", "-o", help="The .json file to write; a plot goes beside it.")
@@ -39,12 +44,6 @@ def tune(
     crs: scene_options.Crs = "",
     seed: options.Seed = 0,
     threads: options.Threads = None,
-    dark: options.Dark = None,
-    white: options.White = None,
-    saturation: scene_options.Saturation = None,
-    scale: scene_options.Scale = None,
-    locations: scene_options.Locations = None,
-    cut_short: scene_options.CutShort = False,
 ) -> None:
     """Search STIM weights for your scenes."""
     from hyperswath.display import progress_bar, show_tables
@@ -65,14 +64,10 @@ def tune(
         raise InputError(f"{taken[0]} is an input, and would be overwritten; choose another name.")
     if len(set(inputs[: len(scenes)])) < len(scenes):
         raise InputError("A scene is given twice.")
-    scene_options.check_locations(locations, scenes)
-    stored = {"saturation": saturation, "scale": scale, "cut_short": cut_short}
-    opened = [
-        scene_options.open_with_progress(path, dark, white, locations=locations, **stored)
-        for path in scenes
-    ]
-    reading = {"classes": classes or (), "columns": scene_options.roles(column), "crs": crs}
-    labels = read_truth(truth, opened, **reading) if truth else []
+    reading.check_for(len(scenes))
+    opened = [scene_options.open_with_progress(path, reading) for path in scenes]
+    marking = {"classes": classes or (), "columns": scene_options.roles(column), "crs": crs}
+    labels = read_truth(truth, opened, **marking) if truth else []
     stim = Stim(start, threads=threads)
     with progress_bar("Descriptors") as progress:
         searched, held = make_cases(stim, opened, labels, pseudo_labels, seed, progress)
