@@ -62,8 +62,9 @@ class Terminal(ExitStack):
         command = self.local(command)
         if command.startswith("hyperswath serve"):
             command += f" --port {self.ports[8000]}"
-        elif command.startswith("dask scheduler"):
-            command += f" --host 127.0.0.1 --port {self.ports[8786]}"
+        elif command.startswith("dask "):
+            command += " --host 127.0.0.1 --dashboard-address 127.0.0.1:0"
+            command += f" --port {self.ports[8786]}" * command.startswith("dask scheduler")
         if kind := next(filter(command.startswith, LASTING), None):
             self._start(kind, command)
         elif setting := re.fullmatch(r"(?:export )?(\w+)=(\$\(.*\)|\S+)", command):

@@ -35,6 +35,7 @@ NOT_RUN = {
 }
 if not (SHARED / "data").is_dir():
     NOT_RUN[r"(?is).*muufl"] = "needs the real scenes"
+HEADER_FIELDS = ("hyperswath recording", "hyperswath saturation")  # they look like commands
 GIVEN = "import numpy as np; cube = np.load('reflectance.npy')\n"
 
 pytestmark = pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
@@ -121,15 +122,16 @@ def test_the_blocks_run(page, folder, reflectance):
 def test_commands_name_real_options_and_targets(page):
     """Also those that are not run, and those in running text."""
     prose = FENCE.sub("", page.read_text("utf-8"))
-    shown = re.findall(r"`(?:\.venv/bin/)?((?:hyperswath|make)\s[^`=]*)`", prose)
+    shown = re.findall(r"`(?:\.venv/bin/)?((?:hyperswath|make)\s[^`]*)`", prose)
     shown += [line for kind, text in blocks(page) if kind != "python" for line in commands(text)]
     for line in shown:
         program, *words = shlex.split(line)
         if program == "make":
             subprocess.run(["make", "--dry-run", *words], cwd=ROOT, check=True)
-        elif program == "hyperswath":
+        elif program == "hyperswath" and not line.startswith(HEADER_FIELDS):
             command = get_command(app)
             while words and hasattr(command, "commands") and re.match("[a-z]", words[0]):
+                assert words[0] in command.commands, line
                 command = command.commands[words.pop(0)]
             known = {name for each in command.params for name in each.opts + each.secondary_opts}
             options = {word.partition("=")[0] for word in words if re.match("--?[a-z]", word)}

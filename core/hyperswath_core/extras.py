@@ -16,6 +16,11 @@ EXTRAS = {
 }
 
 
+def pip(*words: str) -> str:
+    """A command for this environment's pip, whether or not the environment is active."""
+    return shlex.join([sys.executable, "-m", "pip", *words])
+
+
 def how_to_add(extra: str) -> str:
     """Advice that ends in a command, which works with no checkout and in this environment.
 
@@ -32,7 +37,7 @@ def how_to_add(extra: str) -> str:
     }
     if not packages:  # run from a checkout, with nothing installed
         return f"In Hyperswath's folder, run: {in_checkout}"
-    command = shlex.join([sys.executable, "-m", "pip", "install", *sorted(packages)])
+    command = pip("install", *sorted(packages))
     return (
         f"It is in the {extra} extra (in a checkout: {in_checkout}). From anywhere, run:\n{command}"
     )
