@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,8 +11,8 @@ import typer
 from hyperswath_core.errors import InputError
 
 if TYPE_CHECKING:
-    from hyperswath_runtime.archive.jobs import Found
     from hyperswath_runtime.archive.run import Archive
+    from hyperswath_runtime.archive.scorer import Found
 
 Scenes = Annotated[
     list[Path], typer.Argument(metavar="SCENE...", help="Hyperspectral scenes, or folders of them.")
@@ -35,12 +36,13 @@ def run_archive(
 
     count, total, failures = len(archive.scenes), 0, []
     title = f"{count} scenes" if count > 1 else next(iter(archive.scenes.values())).name
-    with progress_bar(title) as progress:
-        for order, outcome in archive.run(scheduler, threads, progress):
+    with progress_bar(title) as progress, closing(archive.run(scheduler, threads, progress)) as run:
+        for order, outcome in run:
             if not (found := outcome.found):
-                failures.append(outcome.failure)
-                if archive.several:
-                    print(f"Failed: {outcome.failure}", file=sys.stderr)
+                if not archive.several:
+                    raise InputError(outcome.failure)
+                failures.append(str(order.path))
+                print(f"Failed: {outcome.failure}", file=sys.stderr)
                 continue
             total += (detections := len(found.detections["peak"]))
             where = f"{'already ' if found.earlier else ''}in {order.folder}"
@@ -48,5 +50,4 @@ def run_archive(
     if archive.several and len(failures) < count:
         print(f"{total} detections in all, in {archive.output / 'detections.csv'}.")
     if failures:
-        heading = f"{len(failures)} of the {count} scenes failed:\n" if archive.several else ""
-        raise InputError(heading + "\n".join(failures))
+        raise InputError(f"{len(failures)} of the {count} scenes failed: {', '.join(failures)}.")

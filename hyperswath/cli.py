@@ -4,7 +4,7 @@ import atexit
 import gc
 import logging
 import sys
-from importlib.metadata import version
+from io import TextIOWrapper
 from typing import Annotated
 
 import typer
@@ -31,7 +31,8 @@ from hyperswath.commands import (
     train,
     tune,
 )
-from hyperswath_core.errors import HyperswathError
+from hyperswath_core import RELEASE
+from hyperswath_core.errors import HyperswathError, in_words
 from hyperswath_core.extras import EXTRAS, how_to_add
 
 app = typer.Typer(
@@ -66,7 +67,7 @@ app.add_typer(bench.app, name="bench")
 
 def show_version(wanted: bool) -> None:
     if wanted:
-        print(f"hyperswath {version('hyperswath')}")
+        print(f"hyperswath {RELEASE}")
         raise typer.Exit
 
 
@@ -84,17 +85,15 @@ def main() -> None:
     # many times at the start and once more at the end.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a file's name may be any bytes
     handler = logging.StreamHandler()
     handler.addFilter(lambda record: record.name.startswith("hyperswath"))
     logging.basicConfig(format="%(message)s", level=logging.INFO, handlers=[handler])
     try:
         app(prog_name="hyperswath")
-    except HyperswathError as error:
-        sys.exit(f"Error: {error}")
-    except OSError as error:
-        sys.exit(
-            f"Error: {error.filename}: {error.strerror}." if error.filename else f"Error: {error}."
-        )
+    except (HyperswathError, OSError) as error:
+        sys.exit(f"Error: {in_words(error)}")
     except ModuleNotFoundError as error:
         module = (error.name or "").partition(".")[0]
         if module not in EXTRAS:

@@ -32,7 +32,10 @@ def kept_strips(output):
 
 @contextmanager
 def under_way(campaign, output, *words):
-    """The slow command, once it has kept some of the long scene's strips."""
+    """The slow command, once it has kept some of the long scene's strips.
+
+    It is paused, so that it cannot finish before the test has acted; `go_on` lets it.
+    """
     command = [*COMMAND, *SLOW, *REFERENCES, "-o", output, *words]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
     heeded = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a shell's `&` ignores it
@@ -43,6 +46,15 @@ def under_way(campaign, output, *words):
                 assert process.poll() is None, process.stdout.read()
                 assert time.monotonic() < deadline
                 time.sleep(0.005)
+            process.send_signal(signal.SIGSTOP)
             yield process
         finally:
             process.kill()
+
+
+def go_on(process):
+    """What it printed by its end."""
+    process.send_signal(signal.SIGCONT)
+    printed, _ = process.communicate(timeout=120)
+    assert "Traceback" not in printed, printed
+    return printed

@@ -4,7 +4,7 @@ import json
 import subprocess
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -33,9 +33,9 @@ class Cluster:
         self.address: str = json.loads(file.read_text())["address"]
         self.workers: list[subprocess.Popen[bytes]] = []
 
-    def add_workers(self, count: int, options: Sequence[str] = ()) -> None:
+    def add_workers(self, count: int) -> None:
         """With one thread each. Nothing starts one again if it is killed."""
-        words = ("worker", self.address, "--nthreads", "1", "--no-nanny", *options)
+        words = ("worker", self.address, "--nthreads", "1", "--no-nanny")
         self.workers += [self._start(*words) for _ in range(count)]
         with self.client() as client:
             client.wait_for_workers(sum(one.poll() is None for one in self.workers), START_S)

@@ -2,9 +2,12 @@
 
 import os
 import secrets
+import time
+from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import fields, is_dataclass, replace
+from functools import lru_cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
@@ -13,13 +16,25 @@ from hyperswath_core.errors import InputError
 
 Settings = TypeVar("Settings")
 UNFINISHED = ".unfinished-"  # begins the name of every scratch folder
+SETTLED_S = 3  # some file systems keep times to two seconds
 
 
 def beside(path: Path, start: str) -> list[Path]:
     """What is in the folder of `path` and has a name that begins with `start`, in any case."""
-    # A folder may hold thousands of scenes, and strings are ten times quicker than paths.
-    start, names = start.lower(), os.listdir(path.parent)  # noqa: PTH208
-    return sorted(path.parent / name for name in names if name.lower().startswith(start))
+    status, start = path.parent.stat(), start.lower()
+    changed = max(status.st_mtime, status.st_ctime)
+    # A folder of thousands of scenes is listed once, unless its time could hide a recent change.
+    listing = _listing if time.time() - changed > SETTLED_S else _listing.__wrapped__
+    names = listing(path.parent, (status.st_dev, status.st_ino, changed))
+    first, stop = (
+        bisect_left(names, text, key=str.lower) for text in (start, f"{start}\U0010ffff")
+    )
+    return sorted(path.parent / name for name in names[first:stop])
+
+
+@lru_cache(16)
+def _listing(folder: Path, state: tuple[float, ...]) -> list[str]:
+    return sorted(os.listdir(folder), key=str.lower)  # noqa: PTH208
 
 
 def with_paths(settings: Settings, change: Callable[[Path], Any]) -> Settings:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -14,7 +15,7 @@ from hyperswath_core.arrays import Array
 from hyperswath_core.calibration import Calibration
 from hyperswath_core.envi import DATA_SUFFIXES, data_of, header_of, open_envi
 from hyperswath_core.errors import InputError
-from hyperswath_core.files import with_paths
+from hyperswath_core.files import beside, with_paths
 from hyperswath_core.geotiff import open_geotiff
 from hyperswath_core.locations import Locations
 from hyperswath_core.scene import Scene
@@ -22,6 +23,7 @@ from hyperswath_core.tiling import Progress, no_progress, spans
 from hyperswath_core.wavelength_list import read_wavelengths
 
 TIFF_SUFFIXES = (".tif", ".tiff", ".gtiff")
+TIFF_SIDECARS = (".tfw", ".tifw", ".tiffw", ".wld", ".tab", ".xml")  # GDAL reads a map from them
 SUFFIXES = (".hdr", ".gz", ".mat", ".npy", *TIFF_SUFFIXES, *filter(None, DATA_SUFFIXES))
 OWN = "{folder}|{name}"
 REFERENCE_VALUES = 1 << 23  # averaged at a time
@@ -45,6 +47,13 @@ class Reading:
         return with_paths(self, lambda file: Path(re.sub(OWN, lambda m: words[m[0]], str(file))))
 
     def check_for(self, scenes: int) -> None:
+        """Refuse at once what would be wrong for every scene."""
+        Calibration(scale=1 if self.scale is None else self.scale, saturation=self.saturation)
+        if (self.dark is None) != (self.white is None):
+            raise InputError("Give both a dark and a white reference, or neither.")
+        for path in filter(None, (self.dark, self.white, self.wavelengths, self.locations)):
+            if not (re.search(OWN, str(path)) or path.exists() or files_of(path)):
+                raise InputError(f"There is no file {path}.")
         if scenes > 1 and self.locations and not re.search(OWN, str(self.locations)):
             raise InputError(
                 "--locations belongs to one scene. For several, put {folder} or {name} in its path."
@@ -83,6 +92,20 @@ def file_and_variable(path: Path) -> tuple[Path, str]:
     """`x.mat:name` picks a variable."""
     named = re.fullmatch(r"(.*\.mat):([\w.]+)", path.name, re.I)
     return (path.with_name(named[1]), named[2]) if named else (path, "")
+
+
+def files_of(path: Path) -> list[Path]:
+    """Those that opening it would read, the data first; as far as they can be found."""
+    path, header = file_and_variable(path)[0], None
+    with suppress(ValueError, OSError):
+        if path.suffix.lower() not in (".mat", ".npy"):
+            header = path if path.suffix.lower() == ".hdr" else header_of(path)
+        if header and (header == path or not path.is_file()):
+            path = data_of(header)
+    files = [path, header] if header else [path]
+    if path.suffix.lower() in TIFF_SUFFIXES and path.is_file():
+        files += (x for x in beside(path, f"{path.stem}.") if x.suffix.lower() in TIFF_SIDECARS)
+    return [file for file in files if file.is_file()]
 
 
 def stem_of(path: Path) -> str:

@@ -54,7 +54,7 @@ def tune(
 
     if pseudo_labels and fusion == "default":
         raise InputError("--pseudo-labels belongs to the paper's fusion.")
-    is_paper, plot = pseudo_labels or fusion == "paper", output.with_name(f"{output.stem}.png")
+    is_paper, plot = pseudo_labels or fusion == "paper", output.parent / f"{output.stem}.png"
     rate = RATE if false_alarm_rate is None and not is_paper else false_alarm_rate
     start = choose_fusion(None, "paper" if is_paper else None, radius, rate)
     if output.is_dir() or output == plot or (output.exists() and output.suffix.lower() != ".json"):

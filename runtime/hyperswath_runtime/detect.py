@@ -9,9 +9,9 @@ import numpy as np
 from hyperswath_core.arrays import Array
 from hyperswath_core.model import Mode
 from hyperswath_core.scene import Scene
-from hyperswath_runtime.archive.jobs import Found, strips_of
+from hyperswath_runtime.archive.scorer import Found, Strips, strips_of
 from hyperswath_runtime.detector import Detector
-from hyperswath_runtime.results import Strips, write_results
+from hyperswath_runtime.results import write_results
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,7 +1,7 @@
 """A scene's scores, detections and picture, written as its strips arrive."""
 
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -10,13 +10,12 @@ from hyperswath_core.arrays import Array
 from hyperswath_core.envi_writer import envi_list, envi_writer
 from hyperswath_core.files import atomic_path
 from hyperswath_core.scene import Scene
+from hyperswath_runtime.archive.scorer import Strips
 from hyperswath_runtime.detection_files import Columns, columns_of, write_detections
 from hyperswath_runtime.objects import ObjectJoiner
 from hyperswath_runtime.quicklook import Quicklook
 
 log = logging.getLogger(__name__)
-
-Strips = Iterable[tuple[slice, Array]]  # consecutive lines, and (lines, samples, values) for them
 
 
 def write_results(

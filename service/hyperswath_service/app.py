@@ -1,6 +1,5 @@
 """The HTTP application: its routes, its errors and the page."""
 
-from importlib.metadata import version
 from pathlib import Path
 
 from fastapi import FastAPI, Request, Response
@@ -11,6 +10,7 @@ from fastapi_offline import FastAPIOffline
 from pydantic import ValidationError
 from starlette.exceptions import HTTPException
 
+from hyperswath_core import RELEASE
 from hyperswath_core.errors import HyperswathError
 from hyperswath_runtime.stream.transport import StreamError
 from hyperswath_service.guard import OPEN_PATH, Guard, refuse
@@ -29,7 +29,7 @@ def make_app(service: Service, token: str | None) -> FastAPI:
         summary="Context Mode and STIM on uploaded tiles and on a runtime's latest lines.",
         description="Arrays are (lines, samples, bands). Scores are float32, higher for a target "
         "and NaN where a pixel is not valid. Times are Unix seconds.",
-        version=version("hyperswath"),
+        version=RELEASE,
         redoc_url=None,
         redirect_slashes=False,
         generate_unique_id_function=lambda route: route.name,

@@ -6,7 +6,7 @@ import pytest
 
 from archive_helpers import REFERENCES
 from helpers import hyperswath
-from hyperswath_runtime.archive.jobs import strips_of
+from hyperswath_runtime.archive.scorer import strips_of
 
 
 @pytest.fixture(scope="package")

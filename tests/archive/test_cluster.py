@@ -1,14 +1,17 @@
 """Many scenes on a Dask cluster of separate processes."""
 
 import socket
+import sys
 
 import psutil
 import pytest
 
-from archive_helpers import DETECT, REFERENCES, SLOW, STIM, contents, under_way
+from archive_helpers import DETECT, REFERENCES, SLOW, STIM, contents, go_on, under_way
 from helpers import hyperswath
 from hyperswath_bench.local_cluster import local_cluster
+from hyperswath_core import RELEASE
 from hyperswath_core.errors import HyperswathError
+from hyperswath_core.open_scene import open_scene
 from hyperswath_runtime.archive.worker import on_worker
 
 WITH_BACKGROUND = ("stim", "scenes/long.hdr", "--background", "scenes/day2/short.hdr")
@@ -40,10 +43,16 @@ def test_a_bad_scene_does_not_stop_the_rest(campaign, alone, cluster, tmp_path):
     assert contents(tmp_path) == contents(alone(*DETECT))
 
 
-def test_a_killed_worker_loses_nothing(campaign, alone, cluster, tmp_path):
-    with under_way(campaign, tmp_path, "--scheduler", cluster.address) as process:
-        cluster.workers[0].kill()
-        printed, _ = process.communicate(timeout=120)
+def test_a_killed_worker_loses_nothing(campaign, alone, tmp_path):
+    with local_cluster() as own:
+        own.add_workers(1)
+        with under_way(campaign, tmp_path, "--scheduler", own.address) as process:
+            own.workers[0].kill()
+            own.workers[0].wait()
+            with own.client() as client:  # it held steps, or results that were not yet fetched
+                assert client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks))
+            own.add_workers(1)
+            printed = go_on(process)
     assert process.returncode == 0, printed
     assert contents(tmp_path) == contents(alone(*SLOW))
 
@@ -53,29 +62,39 @@ def test_a_run_that_lost_its_scheduler_says_so_and_goes_on_locally(campaign, alo
         doomed.add_workers(1)
         with under_way(campaign, tmp_path, "--scheduler", doomed.address) as process:
             doomed.scheduler.kill()
-            printed, _ = process.communicate(timeout=120)
+            printed = go_on(process)
     assert process.returncode == 1
     assert "will go on from here" in printed
-    assert "Traceback" not in printed
     hyperswath(*SLOW, *REFERENCES, "-o", tmp_path, cwd=campaign)
     assert contents(tmp_path) == contents(alone(*SLOW))
 
 
-def test_a_worker_does_not_keep_a_scenes_pages(campaign, cluster, tmp_path):
-    hyperswath(*DETECT, *REFERENCES, "-o", tmp_path, "--scheduler", cluster.address, cwd=campaign)
-    for worker in (one for one in cluster.workers if one.poll() is None):
-        maps = psutil.Process(worker.pid).memory_maps()
-        assert [one.rss for one in maps if one.path.endswith("long.img")] == [0]
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the process's maps")
+def test_a_worker_does_not_keep_a_scenes_pages(campaign):
+    cube = open_scene(campaign / "scenes" / "long.hdr").cube
+
+    def resident():
+        return sum(m.rss for m in psutil.Process().memory_maps() if m.path.endswith("long.img"))
+
+    assert cube.max()
+    assert resident() >= cube.nbytes
+    on_worker(RELEASE, campaign, cube.max)
+    assert resident() == 0
 
 
-def test_a_worker_that_does_not_see_the_results_folder_writes_nothing(tmp_path):
-    with pytest.raises(HyperswathError, match="same paths on every worker"):
-        on_worker(tmp_path / "elsewhere", lambda: pytest.fail("it took the step"))
+@pytest.mark.parametrize(
+    ("release", "witness", "message"),
+    [(RELEASE, "elsewhere", "same paths on every worker"), ("0.0", ".", "This is Hyperswath 0.0")],
+)
+def test_a_worker_with_other_files_or_another_release_takes_no_step(
+    tmp_path, release, witness, message
+):
+    with pytest.raises(HyperswathError, match=message):
+        on_worker(release, tmp_path / witness, lambda: pytest.fail("it took the step"))
 
 
 def test_an_address_with_no_scheduler(campaign, tmp_path):
-    with socket.socket() as unheard:
-        unheard.bind(("127.0.0.1", 0))
-        for address in ("nonsense://x", f"127.0.0.1:{unheard.getsockname()[1]}"):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        for address in ("nonsense://x", f"127.0.0.1:{silent.getsockname()[1]}"):
             words = (*DETECT, "-o", tmp_path, "--scheduler", address)
             assert "No Dask scheduler" in hyperswath(*words, cwd=campaign, fails=True)

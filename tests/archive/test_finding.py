@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from hyperswath_core.errors import InputError
 from hyperswath_runtime.archive.finding import find_scenes
-from hyperswath_runtime.archive.jobs import MOST_PIXELS, strips_of
+from hyperswath_runtime.archive.scorer import MOST_PIXELS, strips_of
 
 
 def found(root, files, paths=("in",), serving=()):
@@ -44,7 +44,14 @@ def test_a_folder_stands_for_its_scenes(tmp_path, files, scenes):
 
 
 def test_a_file_that_an_option_names_is_no_scene(tmp_path):
-    assert list(found(tmp_path, "in/a.hdr in/panel.hdr", serving=["in/panel.img"])) == ["a"]
+    assert list(
+        found(tmp_path, "in/a.hdr in/panel.hdr in/panel.img", serving=["in/panel.img"])
+    ) == ["a"]
+
+
+def test_a_scene_that_is_given_twice_counts_once(tmp_path):
+    paths = ["in/a.hdr", "in/a.rfl", "in/day", "in", "in/day/../a.hdr"]
+    assert list(found(tmp_path, "in/a.hdr in/a.rfl in/day/b.npy", paths)) == ["a", "b"]
 
 
 def test_a_linked_folder_counts_once(tmp_path):
@@ -59,8 +66,10 @@ def test_names_grow_only_as_far_as_they_must(tmp_path):
     assert list(found(tmp_path, "", ["p/a.hdr", "q/a.hdr"])) == ["p/a", "q/a"]
     assert list(found(tmp_path, "", ["x.mat:one", "x.mat:two"])) == ["x.mat_one", "x.mat_two"]
     assert list(found(tmp_path, "p/a.npy", ["p"])) == ["a.hdr", "a.npy"]
-    with pytest.raises(InputError, match="same name"):
-        found(tmp_path, "", ["p/a.hdr", "p/a.img"])
+    assert list(found(tmp_path, "p/b.npy", ["p"])) == ["a.hdr", "a.npy", "b"]
+    assert list(found(tmp_path, "", ["p/a.hdr", "q/a.hdr", "p/b.npy"])) == ["p/a", "q/a", "p/b"]
+    with pytest.raises(InputError, match=r"p/a\.hdr and .*r/p/a\.hdr have the same name"):
+        found(tmp_path, "", ["p/a.hdr", "r/p/a.hdr"])
     with pytest.raises(InputError, match="no ENVI"):
         found(tmp_path, "in/notes.txt")
 

@@ -4,16 +4,31 @@ import json
 import os
 import shutil
 import signal
+import sys
+from collections import Counter
 
 import numpy as np
 import pytest
 from scipy import ndimage
+from scipy.io import savemat
 
-from archive_helpers import DETECT, REFERENCES, SLOW, STIM, contents, kept_strips, rows, under_way
+from archive_helpers import (
+    DETECT,
+    REFERENCES,
+    SLOW,
+    STIM,
+    contents,
+    go_on,
+    kept_strips,
+    rows,
+    under_way,
+)
 from helpers import hyperswath, read_scores
 from hyperswath import Detector
-from hyperswath_core.open_scene import open_scene
-from hyperswath_runtime.archive.jobs import strips_of
+from hyperswath_core.open_scene import Reading, open_scene
+from hyperswath_runtime.archive.jobs import DetectJob
+from hyperswath_runtime.archive.run import Archive
+from hyperswath_runtime.archive.scorer import strips_of
 from hyperswath_runtime.stim.scorer import Stim
 
 
@@ -74,7 +89,7 @@ def test_more_threads_change_nothing(campaign, alone, tmp_path):
 def test_a_stopped_run_goes_on_from_its_strips(campaign, alone, tmp_path, stop):
     with under_way(campaign, tmp_path, "--threads", "1") as process:
         process.send_signal(stop)
-        assert "Traceback" not in process.communicate(timeout=60)[0]
+        go_on(process)
     assert not (tmp_path / "long" / "scores.img").exists()
     torn, whole = sorted(kept_strips(tmp_path), key=os.path.getmtime)[:2]
     os.truncate(torn, 1000)
@@ -119,6 +134,52 @@ def test_bad_scenes_are_named_and_only_what_changed_is_done_again(survey, model_
     assert scored("--false-alarm-rate", 1e-2)[1] == "abcd"
 
 
+def test_strips_of_other_settings_are_not_taken_up(campaign, alone, tmp_path):
+    with under_way(campaign, tmp_path, "--threads", "1", "--saturation", "900"):
+        pass
+    hyperswath(*SLOW, *REFERENCES, "-o", tmp_path, cwd=campaign)
+    assert contents(tmp_path) == contents(alone(*SLOW))
+
+
+def test_a_change_to_any_input_is_noticed_and_a_viewers_files_are_not(survey, model, tmp_path):
+    for name, copy in {"flight": "a", "dark": "low", "white": "high"}.items():
+        shutil.copy(survey / f"{name}.hdr", tmp_path / f"{copy}.hdr")
+        shutil.copy(survey / f"{name}.img", tmp_path / f"{copy}.odd")
+    job = DetectJob(tmp_path / "m.hsw", model.id, model.classes, "pixel", 1e-4, "numba")
+    shutil.copy(survey / "model.hsw", job.model)
+    reading = Reading(tmp_path / "low.odd", tmp_path / "high.hdr")
+
+    def skipped():
+        archive = Archive(job, [tmp_path / "a.odd", tmp_path], reading, tmp_path / "out")
+        ((_, outcome),) = archive.run(None, 1)
+        return outcome.found.earlier
+
+    assert not skipped()
+    for name in ("a.odd.aux.xml", "a.sta", "a.png"):
+        (tmp_path / name).touch()
+    assert skipped()
+    for name in ("a.hdr", "a.odd", "low.hdr", "low.odd", "high.odd", "m.hsw"):
+        os.utime(tmp_path / name, (1e9, 1e9))
+        assert [skipped(), skipped()] == [False, True], name
+
+
+def test_a_merged_list_and_a_scenes_own_never_replace_each_other(campaign, alone):
+    one, several = alone(*DETECT) / "long", alone(*DETECT)
+    words = ("detect", "model.hsw", "scenes/long.hdr", *REFERENCES, "-o", several)
+    assert "several scenes" in hyperswath(*words, cwd=campaign, fails=True)
+    assert "a single scene" in hyperswath(*DETECT, *REFERENCES, "-o", one, cwd=campaign, fails=True)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
+def test_a_name_that_is_not_utf8_and_a_large_packed_scene(reflectance, model_path, tmp_path):
+    (tmp_path / "in").mkdir()
+    np.save(tmp_path / "in" / os.fsdecode(b"gr\xfcn.npy"), reflectance)
+    savemat(tmp_path / "in" / "large.mat", {"cube": np.tile(reflectance, (45, 1, 1))})
+    hyperswath("detect", model_path, "in", "-o", "out", "--threads", 2, cwd=tmp_path)
+    counts = Counter(row["scene"] for row in rows(tmp_path / "out"))
+    assert counts["large"] == 45 * counts["gr\ufffdn"] > 0
+
+
 def test_each_scene_can_have_references_of_its_own(flight, model_path, tmp_path):
     for gain, name in enumerate(["x", "y"], 1):
         (folder := tmp_path / "scenes" / name).mkdir(parents=True)
@@ -145,5 +206,7 @@ def test_a_fault_of_the_job_is_told_once_and_a_scenes_warning_names_it(
     words = ("detect", model_path, "usual.npy", "bright.npy", "-o", "out")
     printed = hyperswath(*words, "--backend", "abacus", cwd=tmp_path, fails=True)
     assert printed.count("no back end") == 1
+    printed = hyperswath(*words, "--dark", "lost.hdr", "--white", "x", cwd=tmp_path, fails=True)
+    assert printed.count("lost.hdr") == 1
     (warning,) = (x for x in hyperswath(*words, cwd=tmp_path).splitlines() if "the level" in x)
     assert warning.startswith("bright.npy: ")

@@ -1,19 +1,22 @@
 """Taking the steps on a Dask cluster whose workers see the same files as we do."""
 
+import asyncio
 import logging
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from functools import partial
-from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
+from pkgutil import resolve_name
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from distributed import Client, KilledWorker
+from distributed import Client, KilledWorker, Security
 from distributed.client import ClosedClientError
+from distributed.comm.core import connect
 
+from hyperswath_core import RELEASE
 from hyperswath_core.errors import HyperswathError, InputError
 from hyperswath_core.files import make_folder
 from hyperswath_runtime.archive.attempts import Attempt
@@ -29,28 +32,32 @@ CONNECT_S = 10
 def cluster_pool(address: str, threads: int | None, output: Path) -> Iterator[Pool]:
     """A step takes one of a worker's threads, and by default uses no more."""
     try:
+        asyncio.run(asyncio.wait_for(_greet(address), CONNECT_S))
         client = Client(address, timeout=CONNECT_S, set_as_default=False, name="hyperswath")
-    except (OSError, ValueError, TypeError) as error:
-        raise InputError(f"No Dask scheduler answers at {address}: {error}.") from error
-    make_folder(output)
-    with client, TemporaryDirectory(prefix=".shared-", dir=output.absolute()) as witness:
-        _check_releases(client)
-        cluster = _Cluster(client, address, Path(witness))
-        yield Pool(cluster.submit, cluster.take, cluster.slots, threads or 1, False)
+    except (OSError, ValueError, TypeError, asyncio.TimeoutError) as error:
+        reason = f": {error}" if str(error) else ""
+        raise InputError(f"No Dask scheduler answers at {address}{reason}.") from error
+    with client:
+        _check_installed(client)
+        make_folder(output)
+        with TemporaryDirectory(prefix=".shared-", dir=output.absolute()) as witness:
+            cluster = _Cluster(client, address, Path(witness))
+            yield Pool(cluster.submit, cluster.take, cluster.slots, threads or 1, 0)
 
 
-def _check_releases(client: Client) -> None:
+async def _greet(address: str) -> None:
+    """A client would wait for ever where something else listens, such as the dashboard."""
+    comm = await connect(address, **Security().get_connection_args("client"))
+    await comm.close()
+
+
+def _check_installed(client: Client) -> None:
     """The scheduler unpacks each step, so it needs Hyperswath too."""
-    try:
-        found = client.run(version, "hyperswath")
-        found["the scheduler"] = client.run_on_scheduler(version, "hyperswath")
-    except PackageNotFoundError:
-        raise HyperswathError(
-            "Install Hyperswath where the scheduler and every worker run."
-        ) from None
-    for name, theirs in found.items():
-        if theirs != (ours := version("hyperswath")):
-            raise HyperswathError(f"This is Hyperswath {ours}, and {name} has {theirs}.")
+    for where, run in (("the scheduler", client.run_on_scheduler), ("every worker", client.run)):
+        try:
+            run(resolve_name, f"{__package__}.worker:RELEASE")
+        except (ImportError, AttributeError):
+            raise HyperswathError(f"Install Hyperswath {RELEASE} where {where} runs.") from None
 
 
 class _Cluster:
@@ -60,7 +67,7 @@ class _Cluster:
 
     def submit(self, step: Callable[[], Attempt]) -> Any:
         with self._connected():
-            return self._client.submit(partial(on_worker, self._witness, step), pure=False)
+            return self._client.submit(partial(on_worker, RELEASE, self._witness, step), pure=False)
 
     def take(self, future: Any) -> Attempt:
         try:

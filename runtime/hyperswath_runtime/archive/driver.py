@@ -14,8 +14,8 @@ from hyperswath_core.errors import HyperswathError
 from hyperswath_core.files import UNFINISHED
 from hyperswath_core.tiling import Progress
 from hyperswath_runtime.archive.attempts import Attempt, attempt
-from hyperswath_runtime.archive.jobs import Found
 from hyperswath_runtime.archive.pools import Pool
+from hyperswath_runtime.archive.scorer import Found
 from hyperswath_runtime.archive.steps import Order, Plan, begin, finish, score_strip
 
 log = logging.getLogger(__name__)
@@ -77,7 +77,7 @@ class Driver:
 
     def _first_step(self) -> tuple[_Scene, Callable[[], Any]]:
         scene = self._unbegun.popleft()
-        if self._pool.local:
+        if self._pool.cores:
             return scene, partial(begin, scene.order, partial(self._report, scene))
         return scene, partial(begin, scene.order)
 

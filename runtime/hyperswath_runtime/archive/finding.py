@@ -3,23 +3,19 @@
 import logging
 import os
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate
 from pathlib import Path
 
+from hyperswath_core.envi import DATA_SUFFIXES
 from hyperswath_core.errors import InputError
-from hyperswath_core.open_scene import TIFF_SUFFIXES, stem_of
+from hyperswath_core.open_scene import TIFF_SUFFIXES, file_and_variable, files_of, stem_of
 
 log = logging.getLogger(__name__)
 
-DATA_SUFFIXES = {
-    ".img",
-    ".raw",
-    ".bil",
-    ".bip",
-    ".bsq",
-    ".hyspex",
-}  # reported if they lack a header
+# Such a file is reported if it lacks a header. `.dat` and `.bin` are too often something else.
+HEADLESS = set(DATA_SUFFIXES) - {"", ".dat", ".bin"}
 RESULT = re.compile("scores|descriptors")
 REFERENCE = re.compile("dark|white|(dark|white)ref(erence)?(_.*)?")
 GEOMETRY = re.compile("(.*)_(loc|obs|glt|igm)(_.*)?")
@@ -32,21 +28,34 @@ def find_scenes(paths: Sequence[Path], output: Path, files_for: FilesFor) -> dic
 
     A folder stands for the scenes in and under it, apart from results and what serves a scene.
     """
-    found: list[tuple[Path, Path]] = []  # the folder that a name starts from, and the scene
+    found: dict[
+        object, tuple[Path, Path]
+    ] = {}  # each scene, and the folder that its name starts from
     for path in paths:
-        scenes = _scenes_in(path, output, files_for) if path.is_dir() else [path]
-        found += [(path if path.is_dir() else path.parent, scene) for scene in scenes]
-    whole = [scene.relative_to(root).as_posix().replace(":", "_") for root, scene in found]
-    short = [
-        name if ":" in scene.name else name.removesuffix(scene.suffix)
-        for name, (_, scene) in zip(whole, found, strict=True)
+        for scene in _scenes_in(path, output, files_for) if path.is_dir() else [path]:
+            found.setdefault(_identity(scene), (scene, path if path.is_dir() else path.parent))
+    choices = [_names(scene, root) for scene, root in found.values()]
+    uses = [Counter(map(str.casefold, names)) for names in zip(*choices, strict=True)]
+    # A folder's other scenes keep their names when one joins it. Named files' grow together.
+    skip = not any(map(Path.is_dir, paths)) and len(uses[0]) < len(found) == len(uses[1])
+    named: dict[str, tuple[str, Path]] = {}
+    for names, (scene, _) in zip(choices, found.values(), strict=True):
+        free = [name for name, used in zip(names, uses, strict=True) if used[name.casefold()] == 1]
+        name = names[1] if skip else (free or names)[0]
+        if (other := named.setdefault(name.casefold(), (name, scene))[1]) != scene:
+            raise InputError(f"{other} and {scene} have the same name, so would share a folder.")
+    return dict(named.values())
+
+
+def _names(scene: Path, root: Path) -> list[str]:
+    """The shortest first."""
+    whole = scene.relative_to(root).as_posix().replace(":", "_")
+    short = whole if ":" in scene.name else whole.removesuffix(scene.suffix)
+    return [
+        f"{start}/{name}".lstrip("/")
+        for name in (short, whole)
+        for start in ("", root.resolve().name)
     ]
-    roots = [root.resolve().name for root, _ in found]
-    for names in (short, whole) if any(map(Path.is_dir, paths)) else (short,):
-        for choice in (names, [f"{r}/{n}".lstrip("/") for r, n in zip(roots, names, strict=True)]):
-            if len({name.casefold() for name in choice}) == len(found):
-                return {name: scene for name, (_, scene) in zip(choice, found, strict=True)}
-    raise InputError("Two scenes have the same name, so their results would share a folder.")
 
 
 def _scenes_in(folder: Path, output: Path, files_for: FilesFor) -> list[Path]:
@@ -86,13 +95,15 @@ def _rasters(folder: Path, files: Sequence[str]) -> Iterator[Path]:
         plain = Path(path.name.lower().removesuffix(".gz"))
         has_header = not headed.isdisjoint([path.name.lower(), plain.name, plain.stem])
         if plain.suffix in (".hdr", ".mat", ".npy") or (
-            plain.suffix in {*TIFF_SUFFIXES, *DATA_SUFFIXES} and not has_header
+            plain.suffix in {*TIFF_SUFFIXES, *HEADLESS} and not has_header
         ):
             yield path
 
 
-def _identity(path: Path) -> Path:
-    return path.parent.resolve() / stem_of(path).lower()
+def _identity(path: Path) -> tuple[Path, str]:
+    """The same for a header and its data, by whatever way they are reached."""
+    data = (files_of(path) or [path])[0]
+    return data.parent.resolve() / data.name, file_and_variable(path)[1]
 
 
 def _starts(stems: Sequence[str]) -> set[str]:

@@ -7,51 +7,19 @@ in that process. The kernels are imported late, because a client and a scheduler
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING
 
-from hyperswath_core.arrays import Array
 from hyperswath_core.errors import InputError
 from hyperswath_core.model import Mode, Model
 from hyperswath_core.model_file import load_model
 from hyperswath_core.open_scene import Reading
 from hyperswath_core.scene import Scene
-from hyperswath_core.tiling import spans
-from hyperswath_runtime.detection_files import Columns
+from hyperswath_runtime.archive.scorer import Scorer, State
 from hyperswath_runtime.stim.fusion import CLASSES, Fusion
 
 if TYPE_CHECKING:
-    from hyperswath_runtime.results import Strips
     from hyperswath_runtime.stim.scene_scorer import Usual
     from hyperswath_runtime.stim.scorer import Stim
-
-State = tuple[Array, ...]  # what all of a scene's strips need to know about the whole of it
-# A strip takes some tenths of a second, and is whole tiles high where its size allows.
-QUICK_PIXELS, SLOW_PIXELS, MOST_PIXELS, TILE_LINES = 1 << 19, 1 << 17, 1 << 22, 240
-
-
-@dataclass(frozen=True, eq=False)
-class Found:
-    detections: Columns
-    thresholds: Array
-    earlier: bool = False  # by an earlier run, whose results still stand
-
-
-class Scorer(Protocol):
-    """A job on one scene."""
-
-    @property
-    def state(self) -> State: ...
-
-    def score(self, strip: slice) -> Array:
-        """Float32 (lines, samples, values), which depend on no other strip's."""
-
-    def write(self, strips: "Strips", folder: Path) -> Found: ...
-
-
-def strips_of(shape: tuple[int, ...], quick: bool) -> list[slice]:
-    """They depend on the shape alone, so that results do not depend on who works on them."""
-    tiles = max(1, round((QUICK_PIXELS if quick else SLOW_PIXELS) / (TILE_LINES * shape[1])))
-    return list(spans(shape[0], max(1, min(tiles * TILE_LINES, MOST_PIXELS // shape[1]))))
 
 
 @dataclass(frozen=True)

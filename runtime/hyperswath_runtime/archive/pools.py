@@ -17,7 +17,7 @@ class Pool:
     take: Callable[[Any], Attempt]  # from a future that is done
     slots: Callable[[], int]  # how many steps can run at once
     threads: int  # for each step
-    local: bool
+    cores: int  # of this machine; 0 for a cluster
 
 
 @contextmanager
@@ -31,4 +31,4 @@ def local_pool(threads: int | None, scenes: int) -> Iterator[Pool]:
             stack.callback(handler.removeFilter, outside_attempts)
         pool = ThreadPoolExecutor(slots, "hyperswath-scene")
         stack.callback(pool.shutdown, cancel_futures=True)
-        yield Pool(pool.submit, lambda done: done.result(), lambda: slots, cores // slots, True)
+        yield Pool(pool.submit, lambda done: done.result(), lambda: slots, cores // slots, cores)

@@ -11,12 +11,11 @@ from zipfile import BadZipFile
 import numpy as np
 
 from hyperswath_core.arrays import Array
-from hyperswath_core.files import UNFINISHED, beside, with_paths
-from hyperswath_core.open_scene import stem_of
-from hyperswath_runtime.archive.jobs import Found
+from hyperswath_core.files import UNFINISHED, with_paths
+from hyperswath_core.open_scene import files_of
+from hyperswath_runtime.archive.scorer import Found
 
 RECEIPT = ".receipt.npz"
-NOT_INPUT = {".png", ".jpg", ".log"}  # pictures and logs come and go under a scene's name
 UNREADABLE = (OSError, EOFError, ValueError, KeyError, BadZipFile)
 
 
@@ -27,12 +26,7 @@ def key_of(*settings: object) -> str:
 
 
 def _files_of(path: Path) -> tuple[str, list[tuple[str, int, int]]]:
-    """A header and its data are two files, and the path names either."""
-    stem = stem_of(path).lower()
-    near = beside(path, stem) if path.parent.is_dir() else []
-    own = (file for file in near if file.name.lower()[len(stem) :][:1] in ("", "."))
-    files = [file for file in own if file.is_file() and file.suffix.lower() not in NOT_INPUT]
-    return str(path.parent.resolve() / path.name), list(map(_stamp, files))
+    return str(path.parent.resolve() / path.name), list(map(_stamp, files_of(path)))
 
 
 def _stamp(file: Path) -> tuple[str, int, int]:

@@ -5,18 +5,17 @@ Any thread or process may take any step, and taking one twice does no harm. The 
 """
 
 import threading
-from collections.abc import Iterator
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from hyperswath_core.arrays import Array
 from hyperswath_core.errors import InputError
 from hyperswath_core.files import atomic_files, make_folder
-from hyperswath_core.open_scene import Reading, locations_beside
+from hyperswath_core.open_scene import Reading, files_of, locations_beside
 from hyperswath_core.tiling import Progress, no_progress
-from hyperswath_runtime.archive.jobs import Found, Job, Scorer, State, strips_of
+from hyperswath_runtime.archive.jobs import Job
 from hyperswath_runtime.archive.receipts import (
     RECEIPT,
     KeptStrips,
@@ -24,10 +23,13 @@ from hyperswath_runtime.archive.receipts import (
     read_receipt,
     write_receipt,
 )
+from hyperswath_runtime.archive.scorer import Found, Scorer, State, Strips, strips_of
 
 # An earlier run's would pass for this one's. GDAL caches statistics in the last.
 REPLACED = (RECEIPT, "scores.hdr", "detections.geojson", "quicklook.png", "scores.img.aux.xml")
-_loading = threading.Lock()
+# A larger file that must be unpacked is worked on alone, on all cores, to bound memory and disk.
+LARGE_BYTES = 64 << 20
+_loading, _unpacking = threading.Lock(), threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,7 @@ class Order:
     reading: Reading
     folder: Path
     threads: int
+    cores: int  # that the run may use here; 0 on a cluster
     receipt: bool  # whether to leave one, and to go by one
 
 
@@ -74,20 +77,21 @@ def begin(order: Order, progress: Progress = no_progress) -> Found | tuple[Plan,
     key = key_of(order.job_key, order.reading, order.path, *locations_beside(order.path))
     if order.receipt and (found := read_receipt(order.folder, key)):
         return found
-    scene = _reading(order).open(order.path, lambda done, total: progress(done, 2 * total))
-    scorer = load_job(order).scorer(scene, order.threads, None)
-    plan = Plan(order, key, scene.cube.shape, scorer.state)
-    if scene.in_place and len(plan.strips) > 1:
-        make_folder(order.folder)
-        plan.kept.folder.mkdir(exist_ok=True)
-        return plan, [strip for strip in plan.strips if not plan.kept.has(strip)]
-
-    def strips() -> Iterator[tuple[slice, Array]]:
-        for strip in plan.strips:
-            yield strip, scorer.score(strip)
-            progress(plan.shape[0] + strip.stop, 2 * plan.shape[0])
-
-    return _write(plan, scorer, strips())
+    with ExitStack() as alone:
+        large = order.cores and sum(x.stat().st_size for x in files_of(order.path)) > LARGE_BYTES
+        if large:
+            alone.enter_context(_unpacking)
+        scene = _reading(order).open(order.path, lambda done, total: progress(done, 2 * total))
+        if scene.in_place:
+            alone.close()
+        threads = order.cores if large and not scene.in_place else order.threads
+        scorer = load_job(order).scorer(scene, threads, None)
+        plan = Plan(order, key, scene.cube.shape, scorer.state)
+        if not scene.in_place or len(plan.strips) == 1:
+            return _write(plan, scorer, _scored(plan, scorer, progress))
+    make_folder(order.folder)
+    plan.kept.folder.mkdir(exist_ok=True)
+    return plan, [strip for strip in plan.strips if not plan.kept.has(strip)]
 
 
 def score_strip(plan: Plan, strip: slice) -> None:
@@ -95,10 +99,18 @@ def score_strip(plan: Plan, strip: slice) -> None:
 
 
 def finish(plan: Plan) -> Found:
-    return _write(plan, _reopened(plan), ((strip, plan.kept.get(strip)) for strip in plan.strips))
+    scorer = _reopened(plan)
+    _reopened.cache_clear()  # or finished scenes would keep their files open and their GPU memory
+    return _write(plan, scorer, ((strip, plan.kept.get(strip)) for strip in plan.strips))
 
 
-def _write(plan: Plan, scorer: Scorer, strips: Iterator[tuple[slice, Array]]) -> Found:
+def _scored(plan: Plan, scorer: Scorer, progress: Progress) -> Strips:
+    for strip in plan.strips:
+        yield strip, scorer.score(strip)
+        progress(plan.shape[0] + strip.stop, 2 * plan.shape[0])
+
+
+def _write(plan: Plan, scorer: Scorer, strips: Strips) -> Found:
     with atomic_files(plan.order.folder, (*REPLACED, *plan.order.job.replaces)) as scratch:
         found = scorer.write(strips, scratch)
         if plan.order.receipt:
@@ -106,7 +118,7 @@ def _write(plan: Plan, scorer: Scorer, strips: Iterator[tuple[slice, Array]]) ->
     return found
 
 
-@lru_cache(16)
+@lru_cache(8)
 def _reopened(plan: Plan) -> Scorer:
     scene = _reading(plan.order).open(plan.order.path)
     scene = replace(scene, cube=scene.cube[: plan.shape[0]])  # a recording may still be growing

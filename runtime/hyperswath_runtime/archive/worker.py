@@ -5,15 +5,20 @@ import threading
 from collections.abc import Callable
 from pathlib import Path
 
+from hyperswath_core import RELEASE
 from hyperswath_core.errors import HyperswathError, in_words
 from hyperswath_core.mappings import release_pages
 from hyperswath_runtime.archive.attempts import Attempt
 
-RELEASE_S = 0.05
+PAGES_KEPT_S = 0.05
 
 
-def on_worker(witness: Path, step: Callable[[], Attempt]) -> Attempt:
+def on_worker(release: str, witness: Path, step: Callable[[], Attempt]) -> Attempt:
     """`witness` is a folder that the client has just made among the results."""
+    if release != RELEASE:
+        raise HyperswathError(
+            f"This is Hyperswath {release}, and a worker on {socket.gethostname()} has {RELEASE}."
+        )
     if not witness.is_dir():
         raise HyperswathError(
             f"A worker on {socket.gethostname()} does not see {witness.parent}. The scenes, the "
@@ -32,5 +37,5 @@ def on_worker(witness: Path, step: Callable[[], Attempt]) -> Attempt:
 
 
 def _release_until(done: threading.Event) -> None:
-    while not done.wait(RELEASE_S):
+    while not done.wait(PAGES_KEPT_S):
         release_pages()

@@ -7,7 +7,6 @@ from numpy.typing import ArrayLike
 
 from hyperswath_core.arrays import Array
 from hyperswath_core.calibration import Calibration
-from hyperswath_core.tiling import Progress, no_progress
 from hyperswath_runtime.simd.jit import kernel
 from hyperswath_runtime.stim.gram_kernels import solve_windows
 from hyperswath_runtime.stim.layout import aligned, lay_out
@@ -43,12 +42,11 @@ class Descriptors:
     guarded: bool = False
     divergence: bool = True  # the costly one; when guarded it can be left at zero
 
-    def of(self, source: Source, lines: slice = ALL, progress: Progress = no_progress) -> Array:
+    def of(self, source: Source, lines: slice = ALL) -> Array:
         first, stop, _ = lines.indices(len(source.cube))
         out = np.empty((max(0, stop - first), source.cube.shape[1], len(NAMES)), np.float32)
         for (down, across), values in source.map(lambda tile: self._of_tile(source, tile), lines):
             out[down.start - first : down.stop - first, across] = values
-            progress(down.stop - first, len(out))
         return out
 
     def _of_tile(self, source: Source, tile: Tile) -> Array:

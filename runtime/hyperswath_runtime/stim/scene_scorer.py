@@ -12,8 +12,8 @@ from hyperswath_core.errors import InputError
 from hyperswath_core.level import level_of, sample_pixels
 from hyperswath_core.mappings import tracked
 from hyperswath_core.scene import Scene
-from hyperswath_runtime.archive.jobs import Found, State, strips_of
-from hyperswath_runtime.results import Strips, header_fields, write_results
+from hyperswath_runtime.archive.scorer import Found, State, Strips, strips_of
+from hyperswath_runtime.results import header_fields, write_results
 from hyperswath_runtime.stim.baseline import Baseline
 from hyperswath_runtime.stim.descriptors import NAMES
 from hyperswath_runtime.stim.fusion import CLASSES

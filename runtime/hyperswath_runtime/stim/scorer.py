@@ -11,7 +11,6 @@ from hyperswath_core.calibration import Calibration
 from hyperswath_core.errors import InputError
 from hyperswath_core.model import Bands
 from hyperswath_core.scene import Scene
-from hyperswath_core.tiling import Progress, no_progress
 from hyperswath_runtime.stim.baseline import Baseline
 from hyperswath_runtime.stim.descriptors import Descriptors
 from hyperswath_runtime.stim.fusion import DEFAULT, Fusion
@@ -47,12 +46,12 @@ class Stim:
             return baseline.fuse(descriptors[lines]), baseline
         return baseline.fuse(self.describe(cube, baseline, lines)), baseline
 
-    def survey(self, cube: Array, progress: Progress = no_progress) -> tuple[Baseline, Array]:
+    def survey(self, cube: Array) -> tuple[Baseline, Array]:
         """The baseline of a cube, and its (lines, samples, 3) descriptors."""
         used, mean, covariance = self.statistics(cube)
         source = Source(cube, self.calibration, used, self.threads)
         descriptors = self.descriptors(mean, covariance)
-        values = descriptors.of(source, ALL, progress)
+        values = descriptors.of(source, ALL)
         return Baseline.of(self.fusion, source, descriptors, values), values
 
     def statistics(self, cube: Array) -> tuple[Array, Array, Array]:

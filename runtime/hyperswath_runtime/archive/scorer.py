@@ -1,0 +1,40 @@
+"""What a job does with one scene: score it in strips, and write their results."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from hyperswath_core.arrays import Array
+from hyperswath_core.tiling import spans
+from hyperswath_runtime.detection_files import Columns
+
+Strips = Iterable[tuple[slice, Array]]  # consecutive lines, and (lines, samples, values) for them
+State = tuple[Array, ...]  # what all of a scene's strips need to know about the whole of it
+# A strip takes some tenths of a second, and is whole tiles high where its size allows.
+QUICK_PIXELS, SLOW_PIXELS, MOST_PIXELS, TILE_LINES = 1 << 19, 1 << 17, 1 << 22, 240
+
+
+@dataclass(frozen=True, eq=False)
+class Found:
+    detections: Columns
+    thresholds: Array
+    earlier: bool = False  # by an earlier run, whose results still stand
+
+
+class Scorer(Protocol):
+    """A job on one scene."""
+
+    @property
+    def state(self) -> State: ...
+
+    def score(self, strip: slice) -> Array:
+        """Float32 (lines, samples, values), which depend on no other strip's."""
+
+    def write(self, strips: Strips, folder: Path) -> Found: ...
+
+
+def strips_of(shape: tuple[int, ...], quick: bool) -> list[slice]:
+    """They depend on the shape alone, so that results do not depend on who works on them."""
+    tiles = max(1, round((QUICK_PIXELS if quick else SLOW_PIXELS) / (TILE_LINES * shape[1])))
+    return list(spans(shape[0], max(1, min(tiles * TILE_LINES, MOST_PIXELS // shape[1]))))
