@@ -90,6 +90,8 @@ def test_every_import_comes_with_the_base_or_with_its_extra():
         ("stim flight.hdr -o {out} --scheduler tcp://127.0.0.1:{port}", "dask"),
         ("bench", "bench"),
         ("bench stim", "bench"),
+        ("bench files", "train"),
+        ("bench tune", "train"),
         ("bench service", "service"),
     ],
 )

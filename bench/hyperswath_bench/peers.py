@@ -10,6 +10,7 @@ import torch
 
 from hyperswath_core.arrays import Array
 from hyperswath_core.calibration import Calibration
+from hyperswath_core.extras import how_to_add
 from hyperswath_core.student import Student
 from hyperswath_runtime.onnx_session import open_session
 from hyperswath_runtime.student_graph import student_graph
@@ -46,7 +47,7 @@ def stock_runtimes(student: Student) -> dict[str, Scorer]:
     found = {"ONNX Runtime": onnx_runtime(student), "torch": torch_eager(student)}
     if find_spec("openvino"):
         return found | {"OpenVINO": openvino(student)}
-    log.warning("OpenVINO is not installed, so it is left out; the `bench` extra has it.")
+    log.warning("OpenVINO is not installed, so it is left out. %s", how_to_add("bench"))
     return found
 
 

@@ -4,6 +4,7 @@ import re
 import shlex
 import sys
 from importlib.metadata import distributions
+from importlib.util import find_spec
 
 # The extra that brings each module.
 EXTRAS = {
@@ -14,6 +15,13 @@ EXTRAS = {
     **dict.fromkeys(("dask", "distributed"), "dask"),
     "triton": "triton",
 }
+
+
+def require(*modules: str) -> None:
+    """Fail now, and not after the work, for what a child process will import."""
+    for module in modules:
+        if not find_spec(module):
+            raise ModuleNotFoundError(f"No module named {module!r}", name=module)
 
 
 def pip(*words: str) -> str:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from hyperswath_core.errors import BackendError
+from hyperswath_core.extras import how_to_add
 from hyperswath_core.files import atomic_path
 from hyperswath_core.model import Model, Vectors
 from hyperswath_runtime.backends.base import BATCH_PIXELS
@@ -38,7 +39,7 @@ def export_engine(model: Model, path: Path, capability: int | None = None) -> Ex
     else:
         raise BackendError(
             f"TensorRT builds only for a GPU that is present, and no sm_{capability} GPU is. "
-            "TensorRT-RTX needs none; in Hyperswath's folder, run: pip install '.[tensorrt-rtx]'"
+            f"TensorRT-RTX needs none. {how_to_add('tensorrt-rtx')}"
         )
     graph = student_graph(model.student, model.classes).SerializeToString()
     plan = build_plan(trt, graph, "spectra", (BATCH_PIXELS, model.student.bands), capability)

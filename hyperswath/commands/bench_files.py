@@ -21,7 +21,9 @@ def files(
     """Time and memory of info, train and detect on a large file. Linux only."""
     from hyperswath.display import progress_bar, show_tables
     from hyperswath_bench.file_speed import file_speed
+    from hyperswath_core.extras import require
 
+    require("torch", "matplotlib")
     with progress_bar("Timing") as progress:
         tables = file_speed(gigabytes, bands, folder, progress)
     show_tables(tables, json_file)

@@ -30,7 +30,9 @@ def tune(json_file: options.JsonFile = None) -> None:
     """The time that `tune` takes on three scenes of the paper's size."""
     from hyperswath.display import show_tables
     from hyperswath_bench.stim_speed import tuning_speed
+    from hyperswath_core.extras import require
 
+    require("pymoo", "matplotlib")
     show_tables(tuning_speed(), json_file)
 
 

@@ -5,13 +5,14 @@ from importlib.metadata import distributions
 from importlib.util import find_spec
 
 from hyperswath_core.errors import BackendError
+from hyperswath_core.extras import how_to_add, pip
 from hyperswath_runtime.backends.gpu.driver import first_gpu
 
-# The fastest first: what it is built on, and the command that installs that.
+# The fastest first: what it is built on, and the extra that installs that.
 SOFTWARE = {
-    "triton": ("Triton", "pip install '.[triton]'"),
-    "tensorrt": ("TensorRT or TensorRT-RTX", "pip install '.[tensorrt-rtx]'"),
-    "onnx-cuda": ("onnxruntime-gpu", "make onnx-cuda"),
+    "triton": ("Triton", "triton"),
+    "tensorrt": ("TensorRT or TensorRT-RTX", "tensorrt-rtx"),
+    "onnx-cuda": ("onnxruntime-gpu", None),
 }
 GPU_ORDER = tuple(SOFTWARE)
 TENSORRT_MODULES = ("tensorrt", "tensorrt_rtx")
@@ -31,8 +32,14 @@ def installed(backend: str) -> bool:
 
 
 def how_to_install(backend: str) -> str:
-    software, command = SOFTWARE[backend]
-    return f"{software} is not installed; in Hyperswath's folder, run: {command}"
+    software, extra = SOFTWARE[backend]
+    if extra:
+        return f"{software} is not installed. {how_to_add(extra)}"
+    return (  # the two packages write the same files, so no extra can swap them
+        f"{software} is not installed (in a checkout: make onnx-cuda). From anywhere, run:\n"
+        f"{pip('uninstall', '--yes', 'onnxruntime', 'onnxruntime-gpu')} && "
+        f"{pip('install', 'onnxruntime-gpu[cuda,cudnn]>=1.24')}"
+    )
 
 
 def require(backend: str) -> None:
