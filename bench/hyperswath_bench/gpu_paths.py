@@ -59,7 +59,8 @@ def our_pixels(name: str, model: Model, calibration: Calibration, raw: Array) ->
     def on_gpu() -> Work:
         backend = kind(model.student, calibration, 1)
         assert isinstance(backend, GpuBackend)
-        score = backend.scorer(backend.form(raw.dtype, True), _stream())
+        form = replace(backend.form(raw.dtype, True), capacity=lines * samples)
+        score = backend.scorer(form, _stream())
         values = backend.gpu.upload(raw.transpose(0, 2, 1))
         scores = torch.empty(lines, samples, device="cuda")
         return lambda: score(int(values), scores.data_ptr(), lines, samples)

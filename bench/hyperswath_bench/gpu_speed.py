@@ -12,6 +12,7 @@ import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 from hyperswath_bench import gpu_paths
+from hyperswath_bench.gpu_inputs import INPUTS, time_input
 from hyperswath_bench.gpu_paths import Path, pinned
 from hyperswath_bench.gpu_timing import copy_time, free_bytes, multiply_add_rate, time_events
 from hyperswath_bench.report import Table
@@ -31,6 +32,7 @@ from hyperswath_train.student import reference_scores
 log = logging.getLogger(__name__)
 
 PIXELS = 10_000
+LONG_COPY_BYTES = 1 << 26
 PIXEL, CONTEXT = "Pixel", "Context"
 EAGER, GRAPHED = "torch eager", "torch, CUDA graph"
 LIBRARIES = {"onnxruntime-gpu", "tensorrt", "tensorrt_rtx", "triton"}
@@ -66,15 +68,21 @@ def gpu_speed(bands: int, runs: int, progress: Progress) -> list[Table]:
     torch.set_float32_matmul_precision("highest")
     model, net = gpu_paths.paper_model(bands)
     cases, results = [*_pixel_cases(model), *_context_cases(model, net)], Results()
+    steps, others = len(cases) + len(INPUTS), []
     with torch.cuda.stream(torch.cuda.Stream()):
         copy_s, fma_s = copy_time(2 * PIXELS * bands, runs), 1 / multiply_add_rate()
         for done, case in enumerate(cases):
-            progress(done, len(cases))
+            progress(done, steps)
             try:
                 results[case.mode, case.batch, case.name] = _measure(case, runs)
             except BackendError as error:
                 log.warning("%s is left out of %s Mode. %s", case.name, case.mode, error)
-    progress(len(cases), len(cases))
+    if ours := _quickest(results, PIXEL):
+        bus_s = copy_time(LONG_COPY_BYTES, 20) / LONG_COPY_BYTES
+        for done, given in enumerate(INPUTS, len(cases)):
+            progress(done, steps)
+            others.append(time_input(given, ours, 1 + runs // 100, bus_s))
+    progress(steps, steps)
     versions = sorted({f"{d.name} {d.version}" for d in distributions() if d.name in LIBRARIES})
     limits = {
         "copy of the counts from pinned memory": copy_s / PIXELS,
@@ -87,6 +95,7 @@ def gpu_speed(bands: int, runs: int, progress: Progress) -> list[Table]:
             for mode in (PIXEL, CONTEXT)
         ),
         Table("Limits", [{"limit": name, "ns/pixel": 1e9 * s} for name, s in limits.items()]),
+        Table(f"Other inputs from host to host, on {ours or 'no GPU back end'}, ns/pixel", others),
         Table("Table 6, with our quickest GPU path from host to host", _table_6(results, net)),
         Table("Targets, which are set for 64 bands", _targets(results)),
     ]

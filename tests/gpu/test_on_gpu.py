@@ -27,7 +27,9 @@ def test_a_model_trained_on_cuda_finds_its_targets():
 def test_the_benchmark_runs_from_a_checkout(tmp_path):
     script = Path(__file__).parents[2] / "bench" / "gpu.py"
     subprocess.run([sys.executable, script, "--runs", "3"], cwd=tmp_path, check=True)
-    _, pixel, context, _, table_6, _ = json.loads((tmp_path / "gpu.json").read_text())["tables"]
+    tables = json.loads((tmp_path / "gpu.json").read_text())["tables"]
+    _, pixel, context, _, others, table_6, _ = tables
+    assert all(row["200,000 pixels"] > 0.5 * row["the bus alone"] for row in others["rows"])
     for table in (pixel, context):
         timed = {(row["batch"], row["path"]) for row in table["rows"] if row["on the GPU, median"]}
         assert {(1, "torch eager"), (10_000, "torch, CUDA graph")} <= timed

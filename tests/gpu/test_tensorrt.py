@@ -20,9 +20,9 @@ from hyperswath_core.model_file import save_model
 from hyperswath_export import engine_file
 from hyperswath_runtime.backends.gpu import tensorrt_backend
 from hyperswath_runtime.backends.gpu.host import Host
-from hyperswath_runtime.backends.gpu.lane import COUNTS, FLOATS, Form
+from hyperswath_runtime.backends.gpu.lane import FLOATS, Form
 from hyperswath_runtime.backends.gpu.needs import installed
-from hyperswath_runtime.backends.gpu.raw_graph import raw_graph, raw_input
+from hyperswath_runtime.backends.gpu.raw_graph import COUNTS, raw_graph, raw_input
 from hyperswath_runtime.backends.gpu.tensorrt_engine import RTX, Engine, build_plan, load_tensorrt
 from hyperswath_runtime.student_graph import student_graph
 from tensorrt_stand_in import Builder, StandIn
@@ -139,7 +139,7 @@ def test_the_real_builder_has_tf32_off_and_takes_1_to_10000_pixels(monkeypatch, 
 @needs_tool(RTX)
 @pytest.mark.parametrize(("dtype", "bil"), [(COUNTS, True), (COUNTS, False), (FLOATS, False)])
 def test_the_back_ends_own_graphs_build(dtype, bil):
-    student, form = random_student(64), Form(dtype, bil, 4095, np.nan)
+    student, form = random_student(64), Form(dtype, bil, 10_000, 4095, np.nan)
     graph = raw_graph(student, raw_lines(1, 1000, 64)[1], form)
     largest = (10, *raw_input(student, 1000, form)[1])
     assert len(build_plan(load_tensorrt([RTX]), graph, "raw", largest, 89)) > len(graph)

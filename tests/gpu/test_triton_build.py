@@ -17,9 +17,9 @@ from hyperswath_runtime.backends.gpu.triton_backend import compile_kernel, kerne
 
 for bands, classes, dtype, bil, references in (
     (64, 1, "u2", True, True), (64, 1, "u2", False, True), (64, 1, "f4", False, False),
-    (224, 4, "u2", True, True), (425, 2, "u2", False, True), (37, 3, "f4", True, False),
+    (224, 4, "u2", True, True), (425, 2, ">i2", False, True), (37, 3, ">f4", True, False),
 ):
-    form = Form(numpy.dtype(dtype), bil, 4095, 0)
+    form = Form(numpy.dtype(dtype), bil, 10_000, 4095, 0)
     calibration = raw_lines(1, 8, bands)[1] if references else Calibration()
     constants = kernel_constants(random_student(bands, classes), calibration, form)
     kernel = compile_kernel(form, constants, int(sys.argv[1]))

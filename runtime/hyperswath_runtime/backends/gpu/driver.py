@@ -4,7 +4,7 @@ import ctypes
 import weakref
 from collections.abc import Callable, Sequence
 from ctypes import byref, c_char_p, c_int, c_size_t, c_uint64, c_void_p
-from functools import cache, partial
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,7 @@ MAX_DYNAMIC_SHARED_SIZE = 8
 STREAM_NON_BLOCKING = 1
 CAPTURE_RELAXED = 2  # so that the collector may free memory during a capture
 HOST_ALLOC_PORTABLE_AND_MAPPED = 3
+POINTER_MEMORY_TYPE = 2
 
 Work = Callable[[], object]  # puts work on a stream, and does not wait for it
 
@@ -37,7 +38,8 @@ class Gpu:
 
     def __init__(self) -> None:
         try:
-            self._library = ctypes.CDLL(LIBRARY)
+            # `_brief` keeps Python's lock, which takes longer to get back than those calls last.
+            self._library, self._brief = ctypes.CDLL(LIBRARY), ctypes.PyDLL(LIBRARY)
             self._call("cuInit", 0)
         except (OSError, BackendError) as error:
             raise BackendError(
@@ -55,7 +57,7 @@ class Gpu:
 
     def enter(self) -> None:
         """A thread calls this before it uses the GPU."""
-        self._call("cuCtxSetCurrent", self._context)
+        self._check(self._brief.cuCtxSetCurrent(self._context), "cuCtxSetCurrent")
 
     def allocate(self, size: int) -> Handle:
         return self._create("cuMemAlloc_v2", "cuMemFree_v2", c_size_t(size))
@@ -74,12 +76,18 @@ class Gpu:
         view.owner = memory
         return np.frombuffer(view, np.uint8)
 
+    def is_pinned(self, address: int) -> bool:
+        """The driver refuses to describe any other host memory."""
+        ask = self._brief.cuPointerGetAttribute
+        return not ask(byref(c_int()), POINTER_MEMORY_TYPE, c_uint64(address))
+
     def stream(self) -> Handle:
         return self._create("cuStreamCreate", "cuStreamDestroy_v2", STREAM_NON_BLOCKING)
 
-    def copy(self, target: Handle, source: int, size: int, stream: Handle) -> None:
+    def copy(self, target: Handle, source: int, size: int, stream: Handle, pinned: bool) -> None:
         """To the GPU. Pinned memory is read later; the driver stages other memory at once."""
-        self._call("cuMemcpyHtoDAsync_v2", target, c_void_p(source), c_size_t(size), stream)
+        copy = (self._brief if pinned else self._library).cuMemcpyHtoDAsync_v2
+        self._check(copy(target, c_void_p(source), c_size_t(size), stream), "cuMemcpyHtoDAsync")
 
     def wait(self, stream: Handle) -> None:
         self._call("cuStreamSynchronize", stream)
@@ -94,7 +102,7 @@ class Gpu:
             self._call("cuStreamEndCapture", stream, byref(graph))
         ready = self._create("cuGraphInstantiateWithFlags", "cuGraphExecDestroy", graph, c_uint64())
         self._call("cuGraphDestroy", graph)
-        return partial(self._call, "cuGraphLaunch", ready, stream)
+        return lambda: self._check(self._brief.cuGraphLaunch(ready, stream), "cuGraphLaunch")
 
     def load(
         self, cubin: bytes, name: str, threads: int, shared_bytes: int
@@ -125,7 +133,10 @@ class Gpu:
         self._library.cuCtxPopCurrent_v2(byref(c_void_p()))
 
     def _call(self, function: str, *arguments: Any) -> None:
-        if status := getattr(self._library, function)(*arguments):
+        self._check(getattr(self._library, function)(*arguments), function)
+
+    def _check(self, status: int, function: str) -> None:
+        if status:
             self._library.cuGetErrorString(status, byref(reason := c_char_p()))
             raise BackendError(f"{function}: {(reason.value or b'unknown error').decode()}")
 

@@ -1,7 +1,7 @@
 """What TensorRT and ONNX Runtime share: both run `raw_graph` on addresses that we give them."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,10 +10,16 @@ import numpy as np
 from hyperswath_core.arrays import Array
 from hyperswath_core.errors import BackendError
 from hyperswath_core.model import probability_error
+from hyperswath_runtime.backends.base import BATCH_PIXELS
 from hyperswath_runtime.backends.gpu.backend import GpuBackend
 from hyperswath_runtime.backends.gpu.driver import Handle
-from hyperswath_runtime.backends.gpu.lane import Form, Lane, Scorer
-from hyperswath_runtime.backends.gpu.raw_graph import calibration_inputs, raw_graph, raw_input
+from hyperswath_runtime.backends.gpu.lane import FLOATS, Form, Lane, Scorer
+from hyperswath_runtime.backends.gpu.raw_graph import (
+    COUNTS,
+    calibration_inputs,
+    raw_graph,
+    raw_input,
+)
 from hyperswath_runtime.backends.onnx_runtime import OnnxBackend
 
 # In probability. The model's test vectors judge rounding; this is for counts that are misread.
@@ -32,6 +38,7 @@ Runner = Callable[[Mapping[str, Tensor], Mapping[str, Tensor]], None]  # inputs,
 
 class GraphBackend(GpuBackend):
     replayable = False
+    most_threads = 4  # each has its own session, or engine
 
     @abstractmethod
     def runner(self, graph: bytes, largest: tuple[int, ...], stream: Handle) -> Runner:
@@ -40,13 +47,15 @@ class GraphBackend(GpuBackend):
     def form(self, dtype: np.dtype[Any], bil: bool) -> Form:
         # A graph has one width. Without references each pixel counts as a line, so that one graph
         # serves every width.
-        return super().form(dtype, bil and self.calibration.samples is not None)
+        width, limits = self.calibration.samples or 0, self.calibration.limits(dtype)
+        stored = COUNTS if np.can_cast(dtype, COUNTS) else FLOATS
+        return Form(stored, bil and width > 0, max(BATCH_PIXELS, width), *limits)
 
     def scorer(self, form: Form, stream: Handle) -> Scorer:
         student, width = self.student, self.calibration.samples or 1
         kind, line = raw_input(student, width, form)
         graph = raw_graph(student, self.calibration, form)
-        run = self.runner(graph, (self.capacity // width, *line), stream)
+        run = self.runner(graph, (form.capacity // width, *line), stream)
         arrays = calibration_inputs(student, self.calibration, form)
         memory = {name: (self.gpu.upload(array), array.shape) for name, array in arrays.items()}
 
@@ -57,13 +66,13 @@ class GraphBackend(GpuBackend):
 
         return score
 
-    def open_lanes(self, form: Form, example: Array) -> Sequence[Lane]:
+    def first_lane(self, form: Form, example: Array) -> Lane:
         """Each form has its own graph, which the test vectors have not been through."""
-        lanes, line = super().open_lanes(form, example), example[:1, : self.capacity]
+        lane, line = super().first_lane(form, example), example[:1, : form.capacity]
         wanted = OnnxBackend(self.student, self.calibration, 1).score([line])
         scores = np.empty_like(wanted)
-        lanes[0].start([line])
-        lanes[0].finish(scores.reshape(-1))
+        lane.start([line], stage=False)
+        lane.finish(scores.ravel())
         if (error := probability_error(scores, wanted)) > FIRST_LINE_TOLERANCE:
             raise BackendError(f"The GPU and the CPU differ by {error:.2g} on the first line.")
-        return lanes
+        return lane

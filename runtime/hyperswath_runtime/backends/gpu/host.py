@@ -1,6 +1,7 @@
 """Host memory in a GPU's place, for Triton's interpreter."""
 
 import ctypes
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -13,12 +14,13 @@ class Host(Gpu):
 
     def __init__(self) -> None:
         self.name, self.capability = "host", 0
+        self._pinned = WeakValueDictionary[int, Array]()
 
     def enter(self) -> None:
         pass
 
     def allocate(self, size: int) -> Handle:
-        return self.upload(self.pinned(size))
+        return self.upload(_unwritten(size))
 
     def upload(self, array: Array) -> Handle:
         copy = np.array(array, order="C")
@@ -27,12 +29,17 @@ class Host(Gpu):
         return memory
 
     def pinned(self, size: int) -> Array:
-        return np.full(size, 255, np.uint8)  # NaN, so that a read before a write shows
+        memory = _unwritten(size)
+        self._pinned[memory.ctypes.data] = memory
+        return memory
+
+    def is_pinned(self, address: int) -> bool:
+        return any(0 <= address - at < len(x) for at, x in list(self._pinned.items()))
 
     def stream(self) -> Handle:
         return Handle()
 
-    def copy(self, target: Handle, source: int, size: int, stream: Handle) -> None:
+    def copy(self, target: Handle, source: int, size: int, stream: Handle, pinned: bool) -> None:
         ctypes.memmove(target, source, size)
 
     def wait(self, stream: Handle) -> None:
@@ -40,3 +47,7 @@ class Host(Gpu):
 
     def capture(self, work: Work, stream: Handle) -> Work:
         return work
+
+
+def _unwritten(size: int) -> Array:
+    return np.full(size, 255, np.uint8)  # NaN, so that a read before a write shows

@@ -1,6 +1,6 @@
 """One stream's way from lines in host memory to the GPU, and for their scores back."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -13,7 +13,7 @@ from hyperswath_runtime.backends.gpu.driver import Work
 if TYPE_CHECKING:
     from hyperswath_runtime.backends.gpu.backend import GpuBackend
 
-COUNTS, FLOATS = np.dtype(np.uint16), np.dtype(np.float32)
+FLOATS = np.dtype(np.float32)
 LEAST_COPIED_BYTES = 4096  # fewer are read over the bus sooner than a copy starts
 MOST_GRAPHS = 256
 
@@ -21,12 +21,13 @@ MOST_GRAPHS = 256
 Scorer = Callable[[int, int, int, int], object]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Form:
     """How a batch lies in the GPU's memory."""
 
-    dtype: np.dtype[Any]  # COUNTS or FLOATS
+    dtype: np.dtype[Any]
     bil: bool  # else BIP
+    capacity: int  # pixels
     saturation: float
     ignore: float
 
@@ -36,34 +37,43 @@ class Lane:
 
     def __init__(self, backend: "GpuBackend", form: Form) -> None:
         gpu, student = backend.gpu, backend.student
-        size = backend.capacity * student.bands * form.dtype.itemsize
-        self._gpu, self._classes = gpu, student.classes
+        self.form, self.pixel_bytes, self._gpu = form, student.bands * form.dtype.itemsize, gpu
+        size = form.capacity * self.pixel_bytes
         self._axes = (0, 2, 1) if form.bil else (0, 1, 2)
         self._stream, self._values = gpu.stream(), gpu.allocate(size)
         self._staged = gpu.pinned(size).view(form.dtype)
-        self._scores = gpu.pinned(backend.capacity * student.classes * FLOATS.itemsize).view(FLOATS)
-        self._scores_at = self._scores.ctypes.data
+        self._scores = gpu.pinned(form.capacity * student.classes * FLOATS.itemsize).view(FLOATS)
+        self._places = int(self._values), self._scores.ctypes.data
         self._scorer, self._replayable = backend.scorer(form, self._stream), backend.replayable
         self._graphs: dict[tuple[int, ...], Work | None] = {}
-        self._waiting = 0  # scores
-        # The last batch's address, bytes, graph and scores, if it went straight from the caller.
-        self.sent: tuple[int, int, Work, int] | None = None
+        self._busy = False
+        # The last batch's address, bytes and graph, if it went straight from the caller.
+        self.sent: tuple[int, int, Work] | None = None
 
-    def start(self, batch: list[Array]) -> None:
+    def takes_as_it_is(self, batch: Sequence[Array]) -> bool:
+        first = batch[0]
+        return (
+            len(batch) == 1
+            and first.dtype == self.form.dtype
+            and first.nbytes > LEAST_COPIED_BYTES
+            and first.transpose(self._axes).flags.c_contiguous
+        )
+
+    def start(self, batch: Sequence[Array], stage: bool) -> None:
+        """With `stage` it goes through our pinned buffer: the driver's serves one thread only."""
+        self._claim()
         # The copy takes longest, so it goes first and the rest of this happens while it runs.
-        pieces = [piece.transpose(self._axes) for piece in batch]
-        values = self._contiguous(pieces)
-        source = address = values.ctypes.data
+        stage, self.sent = stage or not self.takes_as_it_is(batch), None
+        values = self._stage(batch) if stage else batch[0]
+        address, (there, scores) = values.ctypes.data, self._places
         if values.nbytes > LEAST_COPIED_BYTES:
-            self._gpu.copy(self._values, address, values.nbytes, self._stream)
-            source = int(self._values)
-        lines, samples = sum(map(len, batch)), batch[0].shape[1]
-        key = source, self._scores_at, lines, samples
-        self._waiting, self.sent = lines * samples * self._classes, None
+            self._gpu.copy(self._values, address, values.nbytes, self._stream, stage)
+        else:
+            there = address
+        key = there, scores, sum(map(len, batch)), batch[0].shape[1]
         if replay := self._graphs.get(key):
             replay()
-            if values is pieces[0]:
-                self.sent = address, values.nbytes, replay, self._waiting
+            self.sent = None if stage else (address, values.nbytes, replay)
         else:
             self._scorer(*key)
             self._remember(key)
@@ -71,26 +81,27 @@ class Lane:
     def repeat(self, address: int) -> None:
         """`start`, for a batch like the one that was `sent`."""
         assert self.sent
-        _, size, replay, self._waiting = self.sent
-        self._gpu.copy(self._values, address, size, self._stream)
+        self._claim()
+        _, size, replay = self.sent
+        self._gpu.copy(self._values, address, size, self._stream, False)
         replay()
 
-    def finish(self, scores: Array) -> Array:
-        """Put any scores that are due at the start of this flat array, and give the rest of it."""
-        count, self._waiting = self._waiting, 0
-        if count:
-            self._gpu.wait(self._stream)
-            scores[:count] = self._scores[:count]
-        return scores[count:]
+    def finish(self, scores: Array) -> None:
+        """Fill this flat array with the batch's scores."""
+        ready = self._scores[: len(scores)]
+        self._gpu.wait(self._stream)
+        scores[:], self._busy = ready, False
 
-    def _contiguous(self, pieces: list[Array]) -> Array:
-        """The caller's own memory where it can be copied as it is, else our pinned buffer."""
-        first, end = pieces[0], 0
-        whole = len(pieces) == 1 and first.dtype == self._staged.dtype and first.flags.c_contiguous
-        if whole and first.nbytes > LEAST_COPIED_BYTES:
-            return first
+    def _claim(self) -> None:
+        if self._busy:  # the last caller was interrupted
+            self._gpu.wait(self._stream)
+        self._busy = True
+
+    def _stage(self, batch: Sequence[Array]) -> Array:
+        end = 0
         with np.errstate(over="ignore"):
-            for piece in pieces:
+            for lines in batch:
+                piece = lines.transpose(self._axes)
                 self._staged[end : end + piece.size].reshape(piece.shape)[...] = piece
                 end += piece.size
         return self._staged[:end]

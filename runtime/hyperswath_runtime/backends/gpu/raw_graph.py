@@ -9,8 +9,10 @@ from onnx import TensorProto, helper, numpy_helper
 from hyperswath_core.arrays import Array
 from hyperswath_core.calibration import LARGEST_VALUE, Calibration
 from hyperswath_core.student import Student
-from hyperswath_runtime.backends.gpu.lane import COUNTS, Form
+from hyperswath_runtime.backends.gpu.lane import Form
 from hyperswath_runtime.student_graph import student_graph
+
+COUNTS = np.dtype(np.uint16)
 
 
 def raw_input(student: Student, samples: int, form: Form) -> tuple[type, tuple[int, ...]]:

@@ -18,7 +18,7 @@ from hyperswath_core.student import Student
 from hyperswath_runtime.backends.gpu.backend import GpuBackend
 from hyperswath_runtime.backends.gpu.driver import Gpu, Handle
 from hyperswath_runtime.backends.gpu.host import Host
-from hyperswath_runtime.backends.gpu.lane import COUNTS, FLOATS, Form, Scorer
+from hyperswath_runtime.backends.gpu.lane import FLOATS, Form, Scorer
 from hyperswath_runtime.backends.gpu.triton_kernel import DEPTH, score_tile
 
 INTERPRETED = isinstance(score_tile, InterpretedFunction)  # by TRITON_INTERPRET=1
@@ -26,6 +26,8 @@ INTERPRETED = isinstance(score_tile, InterpretedFunction)  # by TRITON_INTERPRET
 TILE, CHUNK, WARPS, STAGES = 512 if INTERPRETED else 16, 64, 2, 3
 REGISTERS = 168  # left to itself, ptxas spills a few to fit more programs
 WARP_THREADS = 32
+# The most in one batch. With much less, threads mostly wait for Python's lock.
+BATCH_BYTES, MOST_BATCH_PIXELS = 4 << 20, 20_000
 _interpreter = Lock()  # it keeps the program's number in a global
 
 Launch = Callable[[int, Sequence[Any], Handle], None]
@@ -33,18 +35,28 @@ Launch = Callable[[int, Sequence[Any], Handle], None]
 
 class TritonBackend(GpuBackend):
     replayable = True
+    most_threads = 8
 
     def __init__(
         self, student: Student, calibration: Calibration, threads: int, gpu: Gpu | None = None
     ) -> None:
         super().__init__(student, calibration, threads, gpu or (Host() if INTERPRETED else None))
         self._arrays = [self.gpu.upload(array) for array in _packed(student, calibration)]
+        self._launches: dict[Form, Launch] = {}
+
+    def form(self, dtype: np.dtype[Any], bil: bool) -> Form:
+        stored = dtype if dtype.itemsize <= FLOATS.itemsize else FLOATS
+        fit = min(BATCH_BYTES // (self.student.bands * stored.itemsize), MOST_BATCH_PIXELS)
+        capacity = max(fit, self.calibration.samples or 1)
+        return Form(stored, bil, capacity, *self.calibration.limits(dtype))
 
     def scorer(self, form: Form, stream: Handle) -> Scorer:
         constants = kernel_constants(self.student, self.calibration, form)
-        launch = _interpreted(form, constants) if INTERPRETED else self._loaded(form, constants)
+        if form not in self._launches:
+            self._launches[form] = (_interpreted if INTERPRETED else self._loaded)(form, constants)
+        launch = self._launches[form]
         row = (constants["padded"] + constants["wide"]) * FLOATS.itemsize
-        memory = [self.gpu.allocate((self.capacity + TILE) * row), *self._arrays]
+        memory = [self.gpu.allocate((form.capacity + TILE) * row), *self._arrays]
         limits = c_float(form.saturation), c_float(form.ignore)
 
         def score(raw: int, scores: int, lines: int, samples: int) -> None:
@@ -68,11 +80,13 @@ class TritonBackend(GpuBackend):
 def kernel_constants(student: Student, calibration: Calibration, form: Form) -> dict[str, int]:
     return {
         "bil": form.bil,
+        "swapped": not form.dtype.isnative,
         "references": calibration.samples is not None,
         "bands": student.bands,
         "inputs": len(student.used),
         "units": len(student.bias1),
         "classes": student.classes,
+        "heads": triton.next_power_of_2(student.classes),
         "tile": TILE,
         "chunk": CHUNK,
     } | dict(zip(("padded", "wide", "narrow"), _padded_sizes(student), strict=True))
@@ -107,7 +121,7 @@ def _interpreted(form: Form, constants: dict[str, int]) -> Launch:
 
 
 def _argument_types(form: Form) -> list[str]:
-    raw = "*u16" if form.dtype == COUNTS else "*fp32"
+    raw = f"*{form.dtype.kind.replace('f', 'fp')}{8 * form.dtype.itemsize}"
     return [raw, "*fp32", "*fp32", "*i32", *["*fp32"] * 5, "i32", "i32", "fp32", "fp32"]
 
 

@@ -23,6 +23,17 @@ def _gelu(x: tl.tensor) -> tl.tensor:
 
 
 @triton.jit  # type: ignore[untyped-decorator]
+def _swap_bytes(value: tl.tensor) -> tl.tensor:
+    if value.dtype.primitive_bitwidth == 16:
+        bits = value.to(tl.uint16, bitcast=True)
+    else:
+        bits = value.to(tl.uint32, bitcast=True)
+        bits = (bits << 16) | (bits >> 16)
+    odd = tl.full((), 0x00FF00FF, tl.uint32).to(bits.dtype)
+    return (((bits & odd) << 8) | ((bits >> 8) & odd)).to(value.dtype, bitcast=True)
+
+
+@triton.jit  # type: ignore[untyped-decorator]
 def _layer(
     rows: tl.tensor, layer: tl.tensor, inputs: tl.constexpr, units: tl.constexpr
 ) -> tl.tensor:
@@ -52,6 +63,7 @@ def score_tile(
     saturation: tl.float32,
     ignore: tl.float32,
     bil: tl.constexpr,
+    swapped: tl.constexpr,  # the bytes of each raw value
     references: tl.constexpr,
     bands: tl.constexpr,
     inputs: tl.constexpr,  # the used bands
@@ -60,6 +72,7 @@ def score_tile(
     wide: tl.constexpr,  # those, up to a power of two
     narrow: tl.constexpr,
     classes: tl.constexpr,
+    heads: tl.constexpr,  # those, up to a power of two
     tile: tl.constexpr,
     chunk: tl.constexpr,
 ) -> None:
@@ -81,6 +94,8 @@ def score_tile(
             value = tl.load(raw + starts[:, None] + band[None, :] * samples)
         else:
             value = tl.trans(tl.load(raw + band[:, None] + pixel[None, :] * bands))
+        if swapped:
+            value = _swap_bytes(value)
         value = value.to(tl.float32)
         usable = (value < saturation) & (value != ignore)
         peak = tl.maximum(peak, tl.where(usable, tl.abs(value), 2 * LARGEST))
@@ -98,8 +113,12 @@ def score_tile(
 
     # A dead element's NaN, or an overflow, reaches `factor`, whereas `_gelu` would swallow it.
     valid = (largest > 0) & (largest < LARGEST) & (factor > 0)
+    kind, result = tl.arange(0, heads)[None, :], tl.zeros((tile, heads), tl.float32)
     for index in range(classes):
         head = layer3 + index * (1 + narrow)
         score = tl.sum(hidden * tl.load(head + 1 + tl.arange(0, narrow))[None, :], 1)
         score = tl.where(valid, score + tl.load(head), float("nan"))
-        tl.store(scores + place * classes + index, score, place < pixels)
+        result = tl.where(kind == index, score[:, None], result)
+    # In one store, as each crosses the bus.
+    inside = (place < pixels)[:, None] & (kind < classes)
+    tl.store(scores + place[:, None] * classes + kind, result, inside)

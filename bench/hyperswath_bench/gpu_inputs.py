@@ -1,0 +1,92 @@
+"""Pixel Mode from host to host on scenes as users have them, beside the CPU and the bus."""
+
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+
+from hyperswath_bench.gpu_paths import pinned
+from hyperswath_bench.workloads import random_model, raw_lines
+from hyperswath_core.arrays import Array
+from hyperswath_core.model import Vectors
+from hyperswath_runtime.detector import Detector
+
+STRIP_PIXELS = 200_000
+STRIPS = 3  # in a scene, so that it does not fit in the processor's cache
+AXES = {"BIP": (0, 1, 2), "BIL": (0, 2, 1), "BSQ": (2, 0, 1)}
+
+
+@dataclass(frozen=True)
+class Input:
+    bands: int
+    samples: int
+    dtype: str
+    interleave: str
+    memory: str  # pinned, ordinary or mapped
+    classes: int = 1
+    blank: bool = False
+
+    def __str__(self) -> str:
+        dtype = np.dtype(self.dtype)
+        words = f"{self.bands} x {self.samples} {self.interleave} {dtype.name}, {self.memory}"
+        words += ", big-endian" * (dtype.byteorder == ">") + ", all invalid" * self.blank
+        return words + f", {self.classes} classes" * (self.classes > 1)
+
+
+INPUTS = (
+    Input(31, 677, "u2", "BIL", "pinned"),
+    Input(425, 1013, "u2", "BIP", "pinned"),
+    Input(31, 677, "u2", "BIL", "ordinary"),
+    Input(31, 677, "u2", "BIL", "ordinary", blank=True),
+    Input(31, 677, "u2", "BIL", "ordinary", classes=7),
+    Input(103, 341, "f8", "BIP", "ordinary"),
+    Input(120, 1093, "u2", "BSQ", "mapped"),
+    Input(224, 1013, "u2", "BIL", "mapped"),
+    Input(224, 753, ">i2", "BIP", "mapped"),
+    Input(425, 599, "f4", "BIL", "mapped"),
+)
+
+
+def time_input(given: Input, backend: str, passes: int, bus_s_per_byte: float) -> dict[str, object]:
+    """Median ns a pixel, in long strips of a scene and in strips a tenth as long."""
+    step = STRIP_PIXELS // given.samples
+    raw, calibration = raw_lines(7, given.samples, given.bands)
+    raw = (raw * (not given.blank)).astype(given.dtype)
+    model = random_model(given.bands, given.classes)
+    gpu, cpu = (Detector(model, calibration, name) for name in (backend, "numba"))
+    row: dict[str, object] = {"bands x samples": str(given)}
+    with _scene(raw[np.arange(STRIPS * step) % len(raw)], given) as scene:
+        strip = scene()[:step]
+        Vectors(strip, cpu.score(strip), 1e-5).verify(gpu.score(strip), f"The {backend} back end")
+        for name, detector, lines in (
+            (f"{STRIP_PIXELS // 10:,} pixels", gpu, step // 10),
+            (f"{STRIP_PIXELS:,} pixels", gpu, step),
+            (f"numba, {STRIP_PIXELS:,}", cpu, step),
+        ):
+            seconds = [s for _ in range(passes) for s in _strip_times(detector, scene(), lines)]
+            row[name] = 1e9 * float(np.median(seconds)) / (lines * given.samples)
+    return row | {"the bus alone": 1e9 * bus_s_per_byte * given.bands * raw.itemsize}
+
+
+@contextmanager
+def _scene(cube: Array, given: Input) -> Iterator[Callable[[], Array]]:
+    """Opens the scene. A file is mapped anew each time, so that its page faults count."""
+    axes = AXES[given.interleave]
+    stored, back = np.ascontiguousarray(cube.transpose(axes)), np.argsort(axes)
+    if given.memory == "mapped":
+        with tempfile.TemporaryFile() as file:
+            stored.tofile(file)
+            yield lambda: np.memmap(file, stored.dtype, "r", shape=stored.shape).transpose(back)
+    else:
+        held = pinned(stored) if given.memory == "pinned" else stored
+        yield lambda: held.transpose(back)
+
+
+def _strip_times(detector: Detector, cube: Array, lines: int) -> Iterator[float]:
+    for first in range(0, len(cube) - lines + 1, lines):
+        start = time.perf_counter()
+        detector.score(cube[first : first + lines])
+        yield time.perf_counter() - start
