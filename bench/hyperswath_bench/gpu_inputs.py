@@ -4,36 +4,18 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 
 import numpy as np
 
 from hyperswath_bench.gpu_paths import pinned
-from hyperswath_bench.workloads import random_model, raw_lines
+from hyperswath_bench.inputs import Input
+from hyperswath_bench.workloads import random_model
 from hyperswath_core.arrays import Array
 from hyperswath_core.model import Vectors
 from hyperswath_runtime.detector import Detector
 
 STRIP_PIXELS = 200_000
 STRIPS = 3  # in a scene, so that it does not fit in the processor's cache
-AXES = {"BIP": (0, 1, 2), "BIL": (0, 2, 1), "BSQ": (2, 0, 1)}
-
-
-@dataclass(frozen=True)
-class Input:
-    bands: int
-    samples: int
-    dtype: str
-    interleave: str
-    memory: str  # pinned, ordinary or mapped
-    classes: int = 1
-    blank: bool = False
-
-    def __str__(self) -> str:
-        dtype = np.dtype(self.dtype)
-        words = f"{self.bands} x {self.samples} {self.interleave} {dtype.name}, {self.memory}"
-        words += ", big-endian" * (dtype.byteorder == ">") + ", all invalid" * self.blank
-        return words + f", {self.classes} classes" * (self.classes > 1)
 
 
 INPUTS = (
@@ -53,12 +35,11 @@ INPUTS = (
 def time_input(given: Input, backend: str, passes: int, bus_s_per_byte: float) -> dict[str, object]:
     """Median ns a pixel, in long strips of a scene and in strips a tenth as long."""
     step = STRIP_PIXELS // given.samples
-    raw, calibration = raw_lines(7, given.samples, given.bands)
-    raw = (raw * (not given.blank)).astype(given.dtype)
+    raw, calibration = given.stored(STRIPS * step)
     model = random_model(given.bands, given.classes)
     gpu, cpu = (Detector(model, calibration, name) for name in (backend, "numba"))
     row: dict[str, object] = {"bands x samples": str(given)}
-    with _scene(raw[np.arange(STRIPS * step) % len(raw)], given) as scene:
+    with _scene(raw, given) as scene:
         strip = scene()[:step]
         Vectors(strip, cpu.score(strip), 1e-5).verify(gpu.score(strip), f"The {backend} back end")
         for name, detector, lines in (
@@ -72,17 +53,15 @@ def time_input(given: Input, backend: str, passes: int, bus_s_per_byte: float) -
 
 
 @contextmanager
-def _scene(cube: Array, given: Input) -> Iterator[Callable[[], Array]]:
+def _scene(stored: Array, given: Input) -> Iterator[Callable[[], Array]]:
     """Opens the scene. A file is mapped anew each time, so that its page faults count."""
-    axes = AXES[given.interleave]
-    stored, back = np.ascontiguousarray(cube.transpose(axes)), np.argsort(axes)
     if given.memory == "mapped":
         with tempfile.TemporaryFile() as file:
             stored.tofile(file)
-            yield lambda: np.memmap(file, stored.dtype, "r", shape=stored.shape).transpose(back)
+            yield lambda: given.as_cube(np.memmap(file, stored.dtype, "r", shape=stored.shape))
     else:
         held = pinned(stored) if given.memory == "pinned" else stored
-        yield lambda: held.transpose(back)
+        yield lambda: given.as_cube(held)
 
 
 def _strip_times(detector: Detector, cube: Array, lines: int) -> Iterator[float]:

@@ -1,3 +1,4 @@
+import logging
 from pathlib import Path
 from typing import Annotated
 
@@ -38,7 +39,24 @@ def archive(
     """detect and stim on one and two Dask workers, and local cores. Linux only."""
     from hyperswath.display import progress_bar, show_tables
     from hyperswath_bench.archive_speed import archive_speed
+    from hyperswath_core.extras import require
 
+    require("torch", "matplotlib")
     with progress_bar("Timing") as progress:
         tables = archive_speed(gigabytes, folder, progress)
+    show_tables(tables, json_file)
+
+
+@app.command()
+def inputs(
+    runs: Annotated[int, typer.Option(min=1, help="Timed runs, after one to warm up.")] = 3,
+    json_file: options.JsonFile = None,
+) -> None:
+    """Pixel Mode, STIM and detect on odd widths, types and orders, at two sizes."""
+    from hyperswath.display import progress_bar, show_tables
+    from hyperswath_bench.input_speed import input_speed
+
+    logging.disable(logging.WARNING)  # some of the scenes are blank on purpose
+    with progress_bar("Timing") as progress:
+        tables = input_speed(runs, progress)
     show_tables(tables, json_file)

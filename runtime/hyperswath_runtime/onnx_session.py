@@ -28,6 +28,7 @@ def open_cuda_session(graph: bytes, stream: int | None = None, shapes: bool = Fa
             "ONNX Runtime has no CUDA provider: the onnxruntime package has overwritten "
             "onnxruntime-gpu. In Hyperswath's folder, run: make onnx-cuda"
         )
+    runtime.set_default_logger_severity(3)  # it warns of every ScatterND, though ours are safe
     runtime.preload_dlls()  # the CUDA libraries that pip brought
     switch = "record_ep_graph_assignment_info" if shapes else "disable_cpu_ep_fallback"
     options.add_session_config_entry(f"session.{switch}", "1")
