@@ -34,20 +34,25 @@ def run_archive(
 ) -> None:
     from hyperswath.display import progress_bar
 
-    count, total, failures = len(archive.scenes), 0, []
+    count, scored, total, failures = len(archive.scenes), 0, 0, []
     title = f"{count} scenes" if count > 1 else next(iter(archive.scenes.values())).name
     with progress_bar(title) as progress, closing(archive.run(scheduler, threads, progress)) as run:
         for order, outcome in run:
-            if not (found := outcome.found):
-                if not archive.several:
-                    raise InputError(outcome.failure)
+            if outcome.failure and not archive.several:
+                raise InputError(outcome.failure)
+            if outcome.failure:
                 failures.append(str(order.path))
                 print(f"Failed: {outcome.failure}", file=sys.stderr)
+            if not (found := outcome.found):
                 continue
+            scored += 1
             total += (detections := len(found.detections["peak"]))
             where = f"{'already ' if found.earlier else ''}in {order.folder}"
             print(f"{order.path}: {detections} detections{detail(found)}, {where}.", flush=True)
-    if archive.several and len(failures) < count:
+    if archive.several and scored:
         print(f"{total} detections in all, in {archive.output / 'detections.csv'}.")
     if failures:
-        raise InputError(f"{len(failures)} of the {count} scenes failed: {', '.join(failures)}.")
+        share = f"{len(failures)} of {len(failures) + scored}"
+        raise InputError(f"Scenes that failed, {share}: {', '.join(failures)}.")
+    if not scored:
+        raise InputError("There are only masks and pictures there, and no scene.")

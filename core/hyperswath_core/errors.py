@@ -9,6 +9,10 @@ class InputError(HyperswathError, ValueError):
     """A file, array or option is not what it has to be."""
 
 
+class NotASceneError(InputError):
+    """A file is a mask or a picture."""
+
+
 class BackendError(HyperswathError, RuntimeError):
     """A back end cannot run here, or computes the wrong scores."""
 

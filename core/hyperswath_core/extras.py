@@ -12,7 +12,7 @@ EXTRAS = {
     **dict.fromkeys(("openvino", "spectral", "threadpoolctl"), "bench"),
     **dict.fromkeys(("fastapi", "fastapi_offline", "prometheus_client", "uvicorn"), "service"),
     **dict.fromkeys(("pydantic", "starlette"), "service"),
-    **dict.fromkeys(("dask", "distributed"), "dask"),
+    **dict.fromkeys(("dask", "distributed", "psutil"), "dask"),
     "triton": "triton",
 }
 

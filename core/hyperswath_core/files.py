@@ -47,9 +47,13 @@ def with_paths(settings: Settings, change: Callable[[Path], Any]) -> Settings:
     return replace(settings, **{name: with_paths(value, change) for name, value in values.items()})
 
 
-def make_folder(folder: Path) -> None:
+def check_folder(folder: Path) -> None:
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file; give the name of a folder for the results.")
+
+
+def make_folder(folder: Path) -> None:
+    check_folder(folder)
     folder.mkdir(parents=True, exist_ok=True)
 
 

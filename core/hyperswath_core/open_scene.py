@@ -1,5 +1,7 @@
 """Opening a scene of any format, with its references and locations."""
 
+import logging
+import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -10,17 +12,19 @@ from typing import Any
 
 import numpy as np
 
-from hyperswath_core.array_files import open_mat, open_npy
+from hyperswath_core.array_files import PICTURE_BANDS, open_mat, open_npy
 from hyperswath_core.arrays import Array
 from hyperswath_core.calibration import Calibration
 from hyperswath_core.envi import DATA_SUFFIXES, data_of, header_of, open_envi
-from hyperswath_core.errors import InputError
+from hyperswath_core.errors import InputError, NotASceneError
 from hyperswath_core.files import beside, with_paths
 from hyperswath_core.geotiff import open_geotiff
 from hyperswath_core.locations import Locations
 from hyperswath_core.scene import Scene
 from hyperswath_core.tiling import Progress, no_progress, spans
 from hyperswath_core.wavelength_list import read_wavelengths
+
+log = logging.getLogger(__name__)
 
 TIFF_SUFFIXES = (".tif", ".tiff", ".gtiff")
 TIFF_SIDECARS = (".tfw", ".tifw", ".tiffw", ".wld", ".tab", ".xml")  # GDAL reads a map from them
@@ -59,8 +63,11 @@ class Reading:
                 "--locations belongs to one scene. For several, put {folder} or {name} in its path."
             )
 
-    def open(self, path: Path, progress: Progress = no_progress) -> Scene:
-        scene = open_raster(path, (3,), self.cut_short, progress)
+    def open(self, path: Path, progress: Progress = no_progress, pictures: bool = True) -> Scene:
+        """`pictures` says whether a file of so few bands is a scene too."""
+        scene = open_raster(path, (3,) if pictures else (3, 2), self.cut_short, progress)
+        if not pictures and scene.cube.shape[2] <= PICTURE_BANDS:
+            raise NotASceneError(f"Left out {path}, which is a mask or a picture.")
         for file, reference in zip((self.dark, self.white), self._references, strict=True):
             if reference is not None:
                 _check_reference(scene, file, reference)
@@ -79,6 +86,9 @@ class Reading:
 
     @cached_property
     def _references(self) -> list[Array | None]:
+        for path in filter(None, (self.dark, self.white)):
+            if path.is_file() and (later := beside(path, f"{stem_of(path)}-from-line-")):
+                log.warning("The flight went on to use %s; all lines get %s.", later[0], path)
         return [read_reference(path) if path else None for path in (self.dark, self.white)]
 
 
@@ -123,7 +133,7 @@ def open_raster(
     """One file as it stands. `ranks` are those of the arrays to take."""
     path, variable = file_and_variable(path)
     if not path.is_file():
-        if path.is_dir() or not path.parent.is_dir() or not (header := header_of(path)):
+        if os.path.lexists(path) or not path.parent.is_dir() or not (header := header_of(path)):
             raise InputError(f"There is no file {path}.")
         if header.stem.lower() != path.name.lower():
             raise InputError(f"There is no file {path}, though there is {header.name}.")

@@ -1,5 +1,6 @@
 """What training took for the target at each point."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
@@ -49,6 +50,12 @@ def pick_targets(
                 doubt=doubt,
             )
         )
+    labels_at = defaultdict(set)
+    for pick in picks:
+        labels_at[(pick["scene"], *pick["pixel"])].add(pick["label"])
+    for pick in picks:
+        if len(labels_at[(pick["scene"], *pick["pixel"])]) > 1:
+            pick["doubt"] = pick["doubt"] or "a point of another class took the same pixel"
     weights = bags.labels[best] * np.array([[1e-6 if pick["doubt"] else 1] for pick in picks])
     return picks, np.asarray((weights / weights.sum(0)).T @ bags.positives[best, at], np.float32)
 

@@ -1,8 +1,10 @@
 """Many scenes on a Dask cluster of separate processes."""
 
+import shutil
 import socket
 import sys
 
+import numpy as np
 import psutil
 import pytest
 
@@ -12,7 +14,8 @@ from hyperswath_bench.local_cluster import local_cluster
 from hyperswath_core import RELEASE
 from hyperswath_core.errors import HyperswathError
 from hyperswath_core.open_scene import open_scene
-from hyperswath_runtime.archive.worker import on_worker
+from hyperswath_runtime.archive.worker import few_pages, on_worker
+from stream_helpers import until
 
 WITH_BACKGROUND = ("stim", "scenes/long.hdr", "--background", "scenes/day2/short.hdr")
 
@@ -69,16 +72,33 @@ def test_a_run_that_lost_its_scheduler_says_so_and_goes_on_locally(campaign, alo
     assert contents(tmp_path) == contents(alone(*SLOW))
 
 
+def test_a_worker_keeps_nothing_from_one_command_for_the_next(campaign, alone, cluster, tmp_path):
+    """A damaged copy is repaired under the same size and time, and the white is replaced."""
+    good, words = campaign / "scenes" / "long.img", ("detect", "model.hsw", "long.hdr", *REFERENCES)
+    for name in ("model.hsw", "scenes/long.hdr", "dark.hdr", "dark.img", "white.hdr"):
+        shutil.copy(campaign / name, tmp_path)
+    (1.3 * np.fromfile(campaign / "white.img", "f4")).tofile(tmp_path / "white.img")
+    np.fromfile(good, "u2")[::-1].tofile(tmp_path / "long.img")
+    shutil.copystat(good, tmp_path / "long.img")
+    hyperswath(*words, "-o", "out", "--scheduler", cluster.address, cwd=tmp_path)
+    for source in (good, campaign / "white.img"):
+        (tmp_path / source.name).unlink()
+        shutil.copy2(source, tmp_path)
+    hyperswath(*words, "-o", "out", "--scheduler", cluster.address, cwd=tmp_path)
+    assert contents(tmp_path / "out") == contents(alone(*DETECT) / "long")
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the process's maps")
-def test_a_worker_does_not_keep_a_scenes_pages(campaign):
+@pytest.mark.parametrize("limit", [None, 1])
+def test_mapped_pages_go_after_a_step_and_near_the_limit(campaign, limit):
     cube = open_scene(campaign / "scenes" / "long.hdr").cube
 
     def resident():
         return sum(m.rss for m in psutil.Process().memory_maps() if m.path.endswith("long.img"))
 
-    assert cube.max()
-    assert resident() >= cube.nbytes
-    on_worker(RELEASE, campaign, cube.max)
+    with few_pages(limit):
+        assert cube.max()
+        until(lambda: resident() == 0 if limit else resident() >= cube.nbytes)
     assert resident() == 0
 
 

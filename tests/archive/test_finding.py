@@ -31,6 +31,7 @@ def found(root, files, paths=("in",), serving=()):
         ("a.hdr a.img headless.bil", "a.hdr headless.bil"),
         ("1/capture/x.hdr 1/capture/DARKREF_x.hdr 1/capture/WHITEREF_x.hdr", "1/capture/x.hdr"),
         ("s/raw.hdr s/dark.hdr s/white.hdr s/scores.hdr out/x.npy", "s/raw.hdr"),
+        ("raw.hdr white-from-line-16.hdr scores-from-line-3.hdr Dark_Ref.hdr", "raw.hdr"),
         ("ang_rdn_v2_img.hdr ang_rdn_v2_loc.hdr ang_rdn_v2_obs_ort.hdr", "ang_rdn_v2_img.hdr"),
         (
             "darkwood.hdr white_sands.hdr field_obs.hdr",
@@ -52,6 +53,10 @@ def test_a_file_that_an_option_names_is_no_scene(tmp_path):
 def test_a_scene_that_is_given_twice_counts_once(tmp_path):
     paths = ["in/a.hdr", "in/a.rfl", "in/day", "in", "in/day/../a.hdr"]
     assert list(found(tmp_path, "in/a.hdr in/a.rfl in/day/b.npy", paths)) == ["a", "b"]
+
+
+def test_a_tiff_beside_an_envi_scene_of_its_name_is_a_scene_too(tmp_path):
+    assert list(found(tmp_path, "in/x.hdr in/x.img in/x.tif")) == ["x.hdr", "x.tif"]
 
 
 def test_a_linked_folder_counts_once(tmp_path):

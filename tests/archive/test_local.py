@@ -2,10 +2,12 @@
 
 import json
 import os
+import pickle
 import shutil
 import signal
 import sys
 from collections import Counter
+from concurrent.futures import Future
 
 import numpy as np
 import pytest
@@ -25,11 +27,17 @@ from archive_helpers import (
 )
 from helpers import hyperswath, read_scores
 from hyperswath import Detector
+from hyperswath_core.errors import InputError
 from hyperswath_core.open_scene import Reading, open_scene
+from hyperswath_runtime.archive import steps
+from hyperswath_runtime.archive.attempts import Attempt
+from hyperswath_runtime.archive.driver import Driver
 from hyperswath_runtime.archive.jobs import DetectJob
+from hyperswath_runtime.archive.pools import Pool
 from hyperswath_runtime.archive.run import Archive
 from hyperswath_runtime.archive.scorer import strips_of
 from hyperswath_runtime.stim.scorer import Stim
+from stored_helpers import RELEASES
 
 
 def long_scene(campaign):
@@ -108,6 +116,8 @@ def test_bad_scenes_are_named_and_only_what_changed_is_done_again(survey, model_
         for suffix in (".hdr", ".img"):
             shutil.copy(survey / f"flight{suffix}", scenes / f"{name}{suffix}")
     os.truncate(scenes / "b.img", 5000)
+    np.save(scenes / "mask.npy", np.ones((120, 83), bool))
+    np.save(scenes / "preview.npy", np.ones((12, 8, 3), "u1"))
     np.save(scenes / "e.npy", np.ones((9, 83, 7)))
     references = ("--dark", survey / "dark.hdr", "--white", survey / "white.hdr")
 
@@ -120,9 +130,8 @@ def test_bad_scenes_are_named_and_only_what_changed_is_done_again(survey, model_
 
     printed, done = scored(fails=True)
     assert done == "acd"
-    assert all(
-        text in printed for text in ("2 of the 5", "b.hdr: the header calls", "e.npy has 83")
-    )
+    assert printed.count("is a mask or a picture") == 2
+    assert all(text in printed for text in ("2 of 5", "b.hdr: the header calls", "e.npy has 83"))
     assert {row["scene"] for row in rows(output)} == set("acd")
     shutil.copy(survey / "flight.img", scenes / "b.img")
     (scenes / "e.npy").unlink()
@@ -161,6 +170,56 @@ def test_a_change_to_any_input_is_noticed_and_a_viewers_files_are_not(survey, mo
     for name in ("a.hdr", "a.odd", "low.hdr", "low.odd", "high.odd", "m.hsw"):
         os.utime(tmp_path / name, (1e9, 1e9))
         assert [skipped(), skipped()] == [False, True], name
+
+
+def test_references_that_change_under_a_run_are_never_mixed(campaign, model, tmp_path):
+    for name in ("white.hdr", "white.img"):
+        shutil.copy(campaign / name, tmp_path)
+    job = DetectJob(campaign / "model.hsw", model.id, model.classes, "pixel", 1e-4, "numba")
+    reading = Reading(campaign / "dark.hdr", tmp_path / "white.hdr")
+    run = steps.Run(job, "key", "token", 1, 0, False)
+    plan, strips = steps.begin(
+        steps.Order(run, campaign / "scenes/long.hdr", reading, tmp_path, True)
+    )
+    assert len(pickle.dumps(plan)) < 5000  # nothing that was loaded travels
+    os.utime(tmp_path / "white.img", (1e9, 1e9))
+    steps.forget()  # as on a worker that has just joined
+    with pytest.raises(InputError, match="changed while"):
+        steps.score_strip(plan, strips[0])
+
+
+def test_steps_that_died_together_are_tried_alone(survey, model, tmp_path):
+    """Here a step takes down its worker if the first scene's is among those running."""
+    job = DetectJob(survey / "model.hsw", model.id, model.classes, "pixel", 1e-4, "numba")
+    run, reading = (
+        steps.Run(job, "", "", 1, 0, False),
+        Reading(survey / "dark.hdr", survey / "white.hdr"),
+    )
+    orders = [steps.Order(run, survey / "flight.hdr", reading, tmp_path / x, True) for x in "abc"]
+    running, doomed = {}, set()
+
+    def submit(step):
+        running[future := Future()] = step
+        if any(one.args[0] is orders[0] for one in running.values()):
+            doomed.update(running)
+        future.set_result(None)
+        return future
+
+    def take(future):
+        step = running.pop(future)
+        return Attempt(failure="died", died=True) if future in doomed else step()
+
+    outcomes = Driver(orders, Pool(submit, take, lambda: 2, 1, 0), lambda *_: None).outcomes()
+    assert {one.number: bool(one.found) for one in outcomes} == {0: False, 1: True, 2: True}
+
+
+def test_a_recordings_own_detections_are_never_replaced(tmp_path):
+    shutil.copytree(RELEASES[0], tmp_path, dirs_exist_ok=True)
+    (raw,) = tmp_path.rglob("raw.hdr")
+    before = contents(tmp_path)
+    for scene in (raw, raw.parent):
+        assert "holds a recording" in hyperswath("stim", scene, "-o", raw.parent, fails=True)
+    assert contents(tmp_path) == before
 
 
 def test_a_merged_list_and_a_scenes_own_never_replace_each_other(campaign, alone):

@@ -119,3 +119,10 @@ def test_too_little_background_is_refused(planted):
 def test_on_cuda_it_is_reproducible(planted, recipe):
     first, second = (train(*planted, recipe, device="cuda") for _ in range(2))
     np.testing.assert_array_equal(first.student.weight1, second.student.weight1)
+
+
+def test_two_classes_on_one_pixel_are_both_in_doubt(planted):
+    cube, places = planted
+    points = [Point(*at, label) for at in places[:3] for label in "ab"] + [Point(*places[4], "a")]
+    model = build_model([Scene(Path("scene"), cube)], points, SHORT)
+    assert [bool(pick["doubt"]) for pick in model.picks] == [True] * 6 + [False]

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from hyperswath_core.errors import BackendError, HyperswathError, in_words
+from hyperswath_core.errors import BackendError, HyperswathError, NotASceneError, in_words
 from hyperswath_runtime.archive.steps import Order, load_job
 
 LOGGERS = ("hyperswath_core", "hyperswath_runtime")
@@ -21,15 +21,19 @@ class Attempt:
     failure: str = ""
     job_notes: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+    left_out: bool = False  # as no scene after all
+    died: bool = False  # with its worker, which another step may have killed
 
 
 def attempt(order: Order, step: Callable[[], Any]) -> Attempt:
     """What is wrong with the job itself is raised, since no other scene would fare better."""
     with _notes() as of_job:
-        load_job(order)
+        load_job(order.run)
     with _notes() as of_scene:
         try:
             result, failure = step(), ""
+        except NotASceneError as error:
+            return Attempt(job_notes=(*of_job, str(error)), left_out=True)
         except BackendError:
             raise
         except (HyperswathError, OSError, MemoryError) as error:

@@ -5,7 +5,7 @@ import logging
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from pkgutil import resolve_name
@@ -20,7 +20,8 @@ from hyperswath_core import RELEASE
 from hyperswath_core.errors import HyperswathError, InputError
 from hyperswath_core.files import make_folder
 from hyperswath_runtime.archive.attempts import Attempt
-from hyperswath_runtime.archive.pools import Pool
+from hyperswath_runtime.archive.pools import WITNESS, Pool
+from hyperswath_runtime.archive.steps import forget
 from hyperswath_runtime.archive.worker import on_worker
 
 log = logging.getLogger(__name__)
@@ -40,9 +41,11 @@ def cluster_pool(address: str, threads: int | None, output: Path) -> Iterator[Po
     with client:
         _check_installed(client)
         make_folder(output)
-        with TemporaryDirectory(prefix=".shared-", dir=output.absolute()) as witness:
+        with TemporaryDirectory(prefix=WITNESS, dir=output.absolute()) as witness:
             cluster = _Cluster(client, address, Path(witness))
             yield Pool(cluster.submit, cluster.take, cluster.slots, threads or 1, 0)
+        with suppress(OSError):  # a worker may be leaving
+            client.run(forget, on_error="ignore")
 
 
 async def _greet(address: str) -> None:
@@ -73,8 +76,9 @@ class _Cluster:
         try:
             with self._connected():
                 done: Attempt = future.result()
-        except KilledWorker as error:
-            return Attempt(failure=f"{error.allowed_failures + 1} workers died while scoring it.")
+        except KilledWorker:
+            advice = "If their logs blame memory, raise their --memory-limit."
+            return Attempt(failure=f"worker after worker died on it. {advice}", died=True)
         return done
 
     def slots(self) -> int:

@@ -27,7 +27,7 @@ SCENE_UNITS = 1000  # of progress
 class Outcome:
     number: int  # of the order
     found: Found | None
-    failure: str = ""
+    failure: str = ""  # with neither, it was left out
 
 
 @dataclass(eq=False)
@@ -42,14 +42,19 @@ class _Scene:
     told: set[str] = field(default_factory=set)
 
 
+_Step = tuple[_Scene, Callable[[], Any]]
+
+
 class Driver:
     def __init__(self, orders: Sequence[Order], pool: Pool, progress: Progress) -> None:
         self._pool, self._progress = pool, progress
         self._scenes = [_Scene(number, order) for number, order in enumerate(orders)]
         self._unbegun = deque(self._scenes)
-        self._ready: deque[tuple[_Scene, Callable[[], Any]]] = deque()
-        self._running: dict[Any, _Scene] = {}
+        self._ready: deque[_Step] = deque()
+        self._suspects: deque[_Step] = deque()  # to be taken again with nothing else running
+        self._running: dict[Any, _Step] = {}
         self._done: SimpleQueue[Any] = SimpleQueue()
+        self._on_trial: _Step | None = None
         self._told: set[str] = set()
         self._units, self._stopped = 0, False
 
@@ -59,7 +64,10 @@ class Driver:
             while self._fill():
                 with suppress(Empty):  # the pool may have grown meanwhile
                     future = self._done.get(timeout=1)
-                    if outcome := self._advance(self._running.pop(future), self._pool.take(future)):
+                    step, done = self._running.pop(future), self._pool.take(future)
+                    if done.died and step is not self._on_trial:
+                        self._suspects.append(step)
+                    elif outcome := self._advance(step[0], done):
                         yield outcome
         finally:
             self._stopped = True
@@ -67,15 +75,21 @@ class Driver:
     def _fill(self) -> bool:
         """Scenes that are begun come first, so that few strips wait on disk."""
         while (self._ready or self._unbegun) and len(self._running) < 2 * self._pool.slots():
-            scene, step = self._ready.popleft() if self._ready else self._first_step()
-            if not scene.ended:
-                future = self._pool.submit(partial(attempt, scene.order, step))
-                self._running[future] = scene
-                future.add_done_callback(self._done.put)
+            self._submit(self._ready.popleft() if self._ready else self._first_step())
+        while self._suspects and not self._running:
+            self._on_trial = self._suspects.popleft()
+            self._submit(self._on_trial)
         self._pool.slots()  # notices a cluster that has gone
         return bool(self._running)
 
-    def _first_step(self) -> tuple[_Scene, Callable[[], Any]]:
+    def _submit(self, step: _Step) -> None:
+        scene, work = step
+        if not scene.ended:
+            future = self._pool.submit(partial(attempt, scene.order, work))
+            self._running[future] = step
+            future.add_done_callback(self._done.put)
+
+    def _first_step(self) -> _Step:
         scene = self._unbegun.popleft()
         if self._pool.cores:
             return scene, partial(begin, scene.order, partial(self._report, scene))
@@ -86,7 +100,7 @@ class Driver:
         self._tell(done.notes, scene.told, partial(self._named, scene))
         if scene.ended:
             return None
-        if done.failure or isinstance(done.result, Found):
+        if done.failure or done.left_out or isinstance(done.result, Found):
             return self._end(scene, done)
         if scene.plan is None:
             scene.plan, strips = done.result
@@ -104,6 +118,8 @@ class Driver:
         self._report(scene, 1, 1)
         if done.failure:
             return Outcome(scene.number, None, self._named(scene, done.failure))
+        if done.left_out:
+            return Outcome(scene.number, None)
         # Not before now: a worker may die with its result, and the step is then taken again.
         for leftover in scene.order.folder.glob(f"{UNFINISHED}*"):
             shutil.rmtree(leftover, ignore_errors=True)

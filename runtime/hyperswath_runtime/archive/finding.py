@@ -16,8 +16,8 @@ log = logging.getLogger(__name__)
 
 # Such a file is reported if it lacks a header. `.dat` and `.bin` are too often something else.
 HEADLESS = set(DATA_SUFFIXES) - {"", ".dat", ".bin"}
-RESULT = re.compile("scores|descriptors")
-REFERENCE = re.compile("dark|white|(dark|white)ref(erence)?(_.*)?")
+RESULT = re.compile("(scores|descriptors)(-from-line-.*)?")
+REFERENCE = re.compile("(dark|white)([-_ ]?ref(erence)?([-_ ].*)?|-from-line-.*)?")
 GEOMETRY = re.compile("(.*)_(loc|obs|glt|igm)(_.*)?")
 LISTED = 5
 FilesFor = Callable[[Path], Sequence[Path]]  # the other files that are read for a scene
@@ -28,9 +28,8 @@ def find_scenes(paths: Sequence[Path], output: Path, files_for: FilesFor) -> dic
 
     A folder stands for the scenes in and under it, apart from results and what serves a scene.
     """
-    found: dict[
-        object, tuple[Path, Path]
-    ] = {}  # each scene, and the folder that its name starts from
+    # Each scene, and the folder that its name starts from.
+    found: dict[object, tuple[Path, Path]] = {}
     for path in paths:
         for scene in _scenes_in(path, output, files_for) if path.is_dir() else [path]:
             found.setdefault(_identity(scene), (scene, path if path.is_dir() else path.parent))
@@ -88,15 +87,14 @@ def _scenes_in(folder: Path, output: Path, files_for: FilesFor) -> list[Path]:
 
 
 def _rasters(folder: Path, files: Sequence[str]) -> Iterator[Path]:
-    """One path for each: its header, where it has one."""
+    """Headers, and files that need none. A TIFF with a header comes twice."""
     paths = [folder / name for name in sorted(files) if not name.startswith(".")]
     headed = {path.stem.lower() for path in paths if path.suffix.lower() == ".hdr"}
     for path in paths:
         plain = Path(path.name.lower().removesuffix(".gz"))
         has_header = not headed.isdisjoint([path.name.lower(), plain.name, plain.stem])
-        if plain.suffix in (".hdr", ".mat", ".npy") or (
-            plain.suffix in {*TIFF_SUFFIXES, *HEADLESS} and not has_header
-        ):
+        whole = plain.suffix in (".hdr", ".mat", ".npy", *TIFF_SUFFIXES)
+        if whole or (plain.suffix in HEADLESS and not has_header):
             yield path
 
 

@@ -10,6 +10,8 @@ from typing import Any
 from hyperswath_runtime.archive.attempts import Attempt, outside_attempts
 from hyperswath_runtime.cores import thread_count
 
+WITNESS = ".shared-"  # begins the name of the folder that a cluster's workers must see
+
 
 @dataclass(frozen=True)
 class Pool:

@@ -25,8 +25,10 @@ def key_of(*settings: object) -> str:
     return hashlib.sha256(ascii(described).encode()).hexdigest()[:32]
 
 
-def _files_of(path: Path) -> tuple[str, list[tuple[str, int, int]]]:
-    return str(path.parent.resolve() / path.name), list(map(_stamp, files_of(path)))
+def _files_of(path: Path) -> list[object]:
+    """With the time of the last change of any kind, since a repaired copy may keep the other."""
+    stamps = ((_stamp(file), file.stat().st_ctime_ns) for file in files_of(path))
+    return [str(path.parent.resolve() / path.name), *stamps]
 
 
 def _stamp(file: Path) -> tuple[str, int, int]:

@@ -9,7 +9,6 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
 
 from hyperswath_core.errors import InputError
 from hyperswath_core.files import atomic_files, make_folder
@@ -33,17 +32,26 @@ _loading, _unpacking = threading.Lock(), threading.Lock()
 
 
 @dataclass(frozen=True)
+class Run:
+    """What the scenes of one command share."""
+
+    job: Job
+    key: str  # the same when a stopped run is taken up
+    token: str  # new each time, so that a worker keeps nothing from one command for the next
+    threads: int  # for a step
+    cores: int  # that the run may use here; 0 on a cluster
+    receipts: bool  # whether to leave them, and to go by them
+
+
+@dataclass(frozen=True)
 class Order:
     """One scene of a run."""
 
-    job: Job
-    job_key: str
+    run: Run
     path: Path
     reading: Reading
     folder: Path
-    threads: int
-    cores: int  # that the run may use here; 0 on a cluster
-    receipt: bool  # whether to leave one, and to go by one
+    named: bool  # by the user; else found in a folder, where it may be a mask or a picture
 
 
 @dataclass(frozen=True)
@@ -52,41 +60,45 @@ class Plan:
 
     order: Order
     key: str
+    reading_key: str
     shape: tuple[int, ...]
     state: State = field(compare=False)
 
     @property
     def strips(self) -> list[slice]:
-        return strips_of(self.shape, self.order.job.quick)
+        return strips_of(self.shape, self.order.run.job.quick)
 
     @property
     def kept(self) -> KeptStrips:
         return KeptStrips(self.order.folder, self.key)
 
 
-def load_job(order: Order) -> Job:
-    """This process's copy of the order's job, with what it needs loaded."""
+def load_job(run: Run) -> Job:
+    """This process's copy of the job, with what it needs loaded."""
     with _loading:
-        job: Job = _first_seen(order.job, order.job_key)
+        job = _own_job(run)
         _ = job.loaded
     return job
 
 
 def begin(order: Order, progress: Progress = no_progress) -> Found | tuple[Plan, list[slice]]:
     """Its plan and the strips to be scored; or, where it is not worth sharing, do it all."""
-    key = key_of(order.job_key, order.reading, order.path, *locations_beside(order.path))
-    if order.receipt and (found := read_receipt(order.folder, key)):
+    run, reading_key = order.run, key_of(order.reading)
+    key = key_of(run.key, reading_key, order.path, *locations_beside(order.path))
+    if run.receipts and (found := read_receipt(order.folder, key)):
         return found
     with ExitStack() as alone:
-        large = order.cores and sum(x.stat().st_size for x in files_of(order.path)) > LARGE_BYTES
+        large = run.cores and sum(x.stat().st_size for x in files_of(order.path)) > LARGE_BYTES
         if large:
             alone.enter_context(_unpacking)
-        scene = _reading(order).open(order.path, lambda done, total: progress(done, 2 * total))
+        scene = _own_reading(order.reading, reading_key, run.token).open(
+            order.path, lambda done, total: progress(done, 2 * total), pictures=order.named
+        )
         if scene.in_place:
             alone.close()
-        threads = order.cores if large and not scene.in_place else order.threads
-        scorer = load_job(order).scorer(scene, threads, None)
-        plan = Plan(order, key, scene.cube.shape, scorer.state)
+        threads = run.cores if large and not scene.in_place else run.threads
+        scorer = load_job(run).scorer(scene, threads, None)
+        plan = Plan(order, key, reading_key, scene.cube.shape, scorer.state)
         if not scene.in_place or len(plan.strips) == 1:
             return _write(plan, scorer, _scored(plan, scorer, progress))
     make_folder(order.folder)
@@ -111,31 +123,38 @@ def _scored(plan: Plan, scorer: Scorer, progress: Progress) -> Strips:
 
 
 def _write(plan: Plan, scorer: Scorer, strips: Strips) -> Found:
-    with atomic_files(plan.order.folder, (*REPLACED, *plan.order.job.replaces)) as scratch:
+    with atomic_files(plan.order.folder, (*REPLACED, *plan.order.run.job.replaces)) as scratch:
         found = scorer.write(strips, scratch)
-        if plan.order.receipt:
+        if plan.order.run.receipts:
             write_receipt(scratch, plan.key, found)
     return found
 
 
+def forget() -> None:
+    """Let go of all that this process has loaded."""
+    for kept in (_reopened, _own_job, _own_reading):
+        kept.cache_clear()
+
+
 @lru_cache(8)
 def _reopened(plan: Plan) -> Scorer:
-    scene = _reading(plan.order).open(plan.order.path)
+    order = plan.order
+    scene = _own_reading(order.reading, plan.reading_key, order.run.token).open(order.path)
     scene = replace(scene, cube=scene.cube[: plan.shape[0]])  # a recording may still be growing
     if scene.cube.shape != plan.shape:
         raise InputError("it changed while it was being scored.")
-    return load_job(plan.order).scorer(scene, plan.order.threads, plan.state)
+    return load_job(order.run).scorer(scene, order.run.threads, plan.state)
 
 
-def _reading(order: Order) -> Reading:
+# These two give copies, so that what is loaded into them never travels with an order.
+@lru_cache(2)
+def _own_job(run: Run) -> Job:
+    return replace(run.job)
+
+
+@lru_cache(2)
+def _own_reading(reading: Reading, key: str, token: str) -> Reading:
     """Scenes that share references have them averaged once."""
-    reading: Reading = _first_seen_reading(order.reading, key_of(order.reading))
-    return reading
-
-
-def _itself(settings: Any, key: str) -> Any:
-    return settings
-
-
-# Each gives the first of equal settings, with whatever that one has loaded since.
-_first_seen, _first_seen_reading = lru_cache(2)(_itself), lru_cache(2)(_itself)
+    if key_of(reading) != key:
+        raise InputError("a file that it is read with changed while it was being scored.")
+    return replace(reading)

@@ -2,15 +2,20 @@
 
 import socket
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+
+import psutil
+from distributed import get_worker
 
 from hyperswath_core import RELEASE
 from hyperswath_core.errors import HyperswathError, in_words
 from hyperswath_core.mappings import release_pages
 from hyperswath_runtime.archive.attempts import Attempt
 
-PAGES_KEPT_S = 0.05
+WATCH_S = 0.005  # cached pages can be mapped at tens of GB a second
+MOST_SHARE = 0.5  # of the limit; Dask pauses at 0.8
 
 
 def on_worker(release: str, witness: Path, step: Callable[[], Attempt]) -> Attempt:
@@ -24,18 +29,26 @@ def on_worker(release: str, witness: Path, step: Callable[[], Attempt]) -> Attem
             f"A worker on {socket.gethostname()} does not see {witness.parent}. The scenes, the "
             "model and the results must have the same paths on every worker."
         )
-    # Dask counts mapped pages as memory in use, and would pause or kill a worker on a long scene.
-    done = threading.Event()
-    threading.Thread(target=_release_until, args=(done,), name="hyperswath-release").start()
     try:
-        return step()
+        with few_pages(get_worker().memory_manager.memory_limit):
+            return step()
     except OSError as error:  # the client takes a bare one for a broken connection
         raise HyperswathError(in_words(error)) from error
+
+
+@contextmanager
+def few_pages(limit_bytes: int | None) -> Iterator[None]:
+    """Dask counts mapped pages as memory in use, and would pause or kill a worker for them."""
+    done, process = threading.Event(), psutil.Process()
+
+    def watch() -> None:
+        while limit_bytes and not done.wait(WATCH_S):
+            if process.memory_info().rss > MOST_SHARE * limit_bytes:
+                release_pages()
+
+    threading.Thread(target=watch, name="hyperswath-pages").start()
+    try:
+        yield
     finally:
         done.set()
-        release_pages()
-
-
-def _release_until(done: threading.Event) -> None:
-    while not done.wait(PAGES_KEPT_S):
         release_pages()
