@@ -23,6 +23,7 @@ def archive_speed(gigabytes: float, parent: Path | None, progress: Progress) -> 
         def time_all(way: str, *options: object) -> None:
             for case, words in cases.items():
                 shutil.rmtree(output := Path(name, "results"), ignore_errors=True)
+                _cache(Path(str(words[-1]), "0.img"))
                 seconds[case, way] = cost_of(*COMMAND, *words, "-o", output, *options).seconds
                 progress(len(seconds), len(cases) * len(WAYS))
 
@@ -69,6 +70,13 @@ def _warm_up(folder: Path, *options: object) -> None:
     for words in _commands(folder):
         with TemporaryDirectory(dir=folder) as output:
             cost_of(*COMMAND, *words, scenes, "-o", output, *options)
+
+
+def _cache(data: Path) -> None:
+    """The other cases may have pushed it out of memory."""
+    with data.open("rb") as file:
+        while file.read(1 << 20):
+            pass
 
 
 def _repeat(header: Path, folder: Path, count: int) -> None:

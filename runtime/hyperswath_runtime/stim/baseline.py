@@ -35,11 +35,13 @@ class Scaling:
         return cls(kind, centres, np.maximum(spreads, LEAST_SPREADS))
 
     def __call__(self, descriptors: Array) -> Array:
-        scaled = np.asarray((descriptors - self.origin) / self.unit, np.float32)
-        if self.kind == "default":
-            # Sums over all bands have long tails, and mark a whole window, not the pixel in it.
-            scaled[..., 1:] = np.arcsinh(scaled[..., 1:])
-        return scaled
+        return np.stack([self.one(descriptors, k) for k in range(len(self.unit))], -1)
+
+    def one(self, descriptors: Array, k: int) -> Array:
+        """The k-th alone: NumPy is slow along a short last axis."""
+        scaled = np.asarray((descriptors[..., k] - self.origin[k]) / self.unit[k], np.float32)
+        # Sums over all bands have long tails, and mark a whole window, not the pixel in it.
+        return np.arcsinh(scaled) if k and self.kind == "default" else scaled
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +65,8 @@ class Baseline:
 
     def fuse(self, descriptors: Array) -> Array:
         weights = np.divide(self.fusion.weights, sum(self.fusion.weights))
-        return np.asarray(np.einsum("...k,k", self.scaling(descriptors), weights.astype("f4")))
+        terms = (w * self.scaling.one(descriptors, k) for k, w in enumerate(weights.tolist()) if w)
+        return np.asarray(sum(terms))
 
     def threshold(self, false_alarm_rate: float | None = None) -> float:
         """A pixel is flagged when its score is over this. By default, the fusion's own."""

@@ -45,7 +45,8 @@ class Descriptors:
     def of(self, source: Source, lines: slice = ALL) -> Array:
         first, stop, _ = lines.indices(len(source.cube))
         out = np.empty((max(0, stop - first), source.cube.shape[1], len(NAMES)), np.float32)
-        for (down, across), values in source.map(lambda tile: self._of_tile(source, tile), lines):
+        tiles = source.map(lambda tile: self._of_tile(source, tile), lines, tall=self.guarded)
+        for (down, across), values in tiles:
             out[down.start - first : down.stop - first, across] = values
         return out
 

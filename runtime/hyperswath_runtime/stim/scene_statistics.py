@@ -71,7 +71,7 @@ def fit_background(source: Source, skipped: Array | None = None) -> Background:
         return count, origin, sums, products
 
     total, mean, scatter = 0.0, np.zeros(bands), np.zeros((bands, bands))
-    for _, its in source.map(moments, quick=True):
+    for _, its in source.map(moments, tall=True):
         total = pool_moments(total, mean, scatter, *its)
     return Background(mean, (np.tril(scatter) + np.tril(scatter, -1).T) / max(total - 1, 1))
 

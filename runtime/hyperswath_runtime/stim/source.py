@@ -52,14 +52,14 @@ class Source:
         return self.calibration.apply(self.cube[lines, samples], self.used, samples), down, across
 
     def map(
-        self, work: Callable[[Tile], Result], lines: slice = ALL, quick: bool = False
+        self, work: Callable[[Tile], Result], lines: slice = ALL, tall: bool = False
     ) -> Iterator[tuple[Tile, Result]]:
         """Each tile of `lines` with its result, in order. Threads do not change the tiles.
 
-        `quick` work gets tiles twice as tall, or its threads would mostly queue for the GIL.
+        `tall` tiles suit a wide margin, and work so quick that threads would queue for the GIL.
         """
         first, stop, _ = lines.indices(len(self.cube))
-        down = _even_spans(first, stop, TILE_SIDE * (1 + quick))
+        down = _even_spans(first, stop, TILE_SIDE * 5 // 3 if tall else TILE_SIDE)
         tiles = list(product(down, _even_spans(0, self.cube.shape[1], TILE_SIDE)))
         return zip(tiles, map_on_threads(work, tiles, thread_count(self.threads)), strict=True)
 
