@@ -105,7 +105,7 @@ def _ranges(sizes: Array) -> tuple[Array, Array]:
 
 
 def _groups(runs: Array, line_size: int, parts: int) -> Array:
-    """A number for each part, shared by those that touch. Runs are (start, stop, part), in order."""
+    """A number for each part, shared by those that touch. Runs are ordered (start, stop, part)."""
     starts, stops, part = runs
     first = np.searchsorted(stops, starts - line_size)
     above = np.searchsorted(starts, stops - line_size, "right") - first
