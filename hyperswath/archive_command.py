@@ -33,6 +33,7 @@ def run_archive(
     detail: "Callable[[Found], str]" = lambda found: "",
 ) -> None:
     from hyperswath.display import progress_bar
+    from hyperswath_runtime.archive.merged import merged_list
 
     count, scored, total, failures = len(archive.scenes), 0, 0, []
     title = f"{count} scenes" if count > 1 else next(iter(archive.scenes.values())).name
@@ -50,7 +51,7 @@ def run_archive(
             where = f"{'already ' if found.earlier else ''}in {order.folder}"
             print(f"{order.path}: {detections} detections{detail(found)}, {where}.", flush=True)
     if archive.several and scored:
-        print(f"{total} detections in all, in {archive.output / 'detections.csv'}.")
+        print(f"{total} detections in all, in {merged_list(archive.output)}.")
     if failures:
         share = f"{len(failures)} of {len(failures) + scored}"
         raise InputError(f"Scenes that failed, {share}: {', '.join(failures)}.")

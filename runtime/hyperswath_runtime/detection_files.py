@@ -17,6 +17,7 @@ from hyperswath_core.tiling import spans
 Columns = dict[str, Array]  # one value for each detection
 Names = Mapping[str, Sequence[str]]  # for each column that holds numbers in place of names
 Lists = dict[str, list[Any]]
+STEM = "detections"
 PLACE = ("longitude", "latitude")
 DECIMALS = {"peak": 4, "longitude": 8, "latitude": 8}
 GEOJSON_HEAD, GEOJSON_TAIL = b'{"type": "FeatureCollection", "features": [', b"\n]}\n"
@@ -44,13 +45,13 @@ def of_all_scenes(scenes: Sequence[Columns]) -> Columns:
     }
 
 
-def write_detections(folder: Path, columns: Columns, names: Names) -> None:
-    """Write `detections.csv`, strongest first, and with places `detections.geojson`."""
+def write_detections(folder: Path, columns: Columns, names: Names, stem: str = STEM) -> None:
+    """Write them strongest first as CSV and, with places, as GeoJSON."""
     ties = [columns[name] for name in ("class", "sample", "line", "scene") if name in columns]
     order = np.lexsort([*ties, -columns["peak"]])
     as_cells = {key: list(map(as_text, values)) for key, values in names.items()}
     with (
-        atomic_path(folder / "detections.csv") as scratch,
+        atomic_path(folder / f"{stem}.csv") as scratch,
         scratch.open("w", encoding="utf-8", newline="") as file,
     ):
         table = csv.writer(file)
@@ -58,9 +59,9 @@ def write_detections(folder: Path, columns: Columns, names: Names) -> None:
         for block in _blocks(columns, order, as_cells):
             table.writerows(zip(*block.values(), strict=True))
     if PLACE[0] in columns:
-        _write_geojson(folder / "detections.geojson", _blocks(columns, order, names))
+        _write_geojson(folder / f"{stem}.geojson", _blocks(columns, order, names))
     else:
-        (folder / "detections.geojson").unlink(missing_ok=True)  # it would pass for this run's
+        (folder / f"{stem}.geojson").unlink(missing_ok=True)  # it would pass for this run's
 
 
 def as_text(name: str) -> str:

@@ -5,6 +5,7 @@ import os
 import shutil
 import sys
 from collections import Counter
+from filecmp import cmp
 
 import numpy as np
 import pytest
@@ -84,16 +85,20 @@ def test_a_recordings_own_detections_are_never_replaced(tmp_path):
     shutil.copytree(RELEASES[0], tmp_path, dirs_exist_ok=True)
     (raw,) = tmp_path.rglob("raw.hdr")
     before = contents(tmp_path)
-    for scene in (raw, raw.parent):
-        assert "holds a recording" in hyperswath("stim", scene, "-o", raw.parent, fails=True)
-    assert contents(tmp_path) == before
+    assert "holds a recording" in hyperswath("stim", raw, "-o", raw.parent, fails=True)
+    hyperswath("stim", raw.parent, "-o", raw.parent)
+    assert contents(tmp_path).items() > before.items()
 
 
-def test_a_merged_list_and_a_scenes_own_never_replace_each_other(campaign, alone):
-    one, several = alone(*DETECT) / "long", alone(*DETECT)
-    words = ("detect", "model.hsw", "scenes/long.hdr", *REFERENCES, "-o", several)
-    assert "several scenes" in hyperswath(*words, cwd=campaign, fails=True)
-    assert "a single scene" in hyperswath(*DETECT, *REFERENCES, "-o", one, cwd=campaign, fails=True)
+def test_a_merged_list_and_a_scenes_own_never_replace_each_other(campaign, alone, tmp_path):
+    one = ("detect", "model.hsw", "scenes/day2/short.hdr")
+    hyperswath(*DETECT, *REFERENCES, "-o", tmp_path, cwd=campaign)
+    for words in (one, DETECT):
+        printed = hyperswath(*words, *REFERENCES, "-o", tmp_path, cwd=campaign)
+        for name in ("detections.csv", "detections.geojson"):
+            assert cmp(tmp_path / name, alone(*DETECT) / "day2/short" / name, shallow=False)
+            assert cmp(tmp_path / f"all-{name}", alone(*DETECT) / name, shallow=False)
+    assert "all-detections.csv" in printed
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")

@@ -1,6 +1,5 @@
 """A job on some scenes, from their paths to the merged list of detections."""
 
-import os
 from collections.abc import Generator, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -14,13 +13,12 @@ from hyperswath_core.tiling import Progress, no_progress
 from hyperswath_runtime.archive.driver import Driver, Outcome
 from hyperswath_runtime.archive.finding import find_scenes
 from hyperswath_runtime.archive.jobs import Job
+from hyperswath_runtime.archive.merged import move_merged_aside, remove_merged, write_merged
 from hyperswath_runtime.archive.pools import WITNESS, Pool, local_pool
 from hyperswath_runtime.archive.receipts import key_of
 from hyperswath_runtime.archive.steps import Order, Run, load_job
-from hyperswath_runtime.detection_files import Columns, of_all_scenes, write_detections
+from hyperswath_runtime.detection_files import Columns
 from hyperswath_runtime.stream.recorded import START
-
-MERGED = ("detections.csv", "detections.geojson")
 
 
 class Archive:
@@ -32,7 +30,9 @@ class Archive:
         self.several = len(paths) > 1 or paths[0].is_dir()
         self.scenes = find_scenes(paths, output, self._files_for)
         reading.check_for(len(self.scenes))
-        self._check_output()
+        check_folder(output)
+        if not self.several and (output / START).exists():
+            raise InputError(f"{output} holds a recording, whose own scores these would replace.")
 
     def run(
         self, scheduler: str | None, threads: int | None, progress: Progress = no_progress
@@ -41,6 +41,8 @@ class Archive:
         found: dict[int, Columns] = {}
         for leftover in self.output.glob(f"{WITNESS}*"):
             leftover.rmdir()
+        if not self.several:
+            move_merged_aside(self.output)
         with self._pool(scheduler, threads) as pool:
             orders = self._orders(pool)
             if pool.cores:
@@ -49,30 +51,11 @@ class Archive:
                 if outcome.found:
                     found[outcome.number] = outcome.found.detections
                 if outcome.found and self.several and not outcome.found.earlier:
-                    for name in MERGED:  # they are out of date, should this run be stopped
-                        (self.output / name).unlink(missing_ok=True)
+                    remove_merged(self.output)  # it is out of date, should this run be stopped
                 yield orders[outcome.number], outcome
         if self.several and found:
-            self._merge(found)
-
-    def _merge(self, found: dict[int, Columns]) -> None:
-        names = [os.fsencode(name).decode(errors="replace") for name in self.scenes]
-        numbers = sorted(found)
-        labels = {"scene": [names[number] for number in numbers], "class": self.job.classes}
-        write_detections(self.output, of_all_scenes([found[number] for number in numbers]), labels)
-
-    def _check_output(self) -> None:
-        """A merged list, one scene's and a flight's have one name, and none may replace another."""
-        check_folder(self.output)
-        if not (listed := self.output / MERGED[0]).is_file():
-            return
-        with listed.open("rb") as file:
-            merged = file.read(6) == b"scene,"
-        if (self.output / START).exists():
-            raise InputError(f"{self.output} holds a recording; choose another folder.")
-        if merged != self.several:
-            held = "several scenes" if merged else "a single scene"
-            raise InputError(f"{self.output} holds the results of {held}; choose another folder.")
+            in_order = {name: found[k] for k, name in enumerate(self.scenes) if k in found}
+            write_merged(self.output, in_order, self.job.classes)
 
     def _files_for(self, scene: Path) -> list[Path]:
         files: list[Path] = []
