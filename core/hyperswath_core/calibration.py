@@ -41,8 +41,7 @@ class Calibration:
             raise InputError(f"The scale must be a number above zero, not {self.scale:g}.")
         if self.saturation is not None and not self.saturation > 0:
             raise InputError(f"The saturation level must be above zero, not {self.saturation:g}.")
-        if (self.dark is None) != (self.white is None):
-            raise InputError("Give both a dark and a white reference, or neither.")
+        check_both_or_neither(self.dark, self.white)
         dark, white = np.shape(self.dark), np.shape(self.white)  # type: ignore[arg-type]
         if self.dark is not None and (len(dark) != 2 or dark != white):
             raise InputError(
@@ -117,6 +116,11 @@ class Calibration:
                 values /= self.scale
         values[~valid] = np.nan
         return values
+
+
+def check_both_or_neither(dark: object, white: object) -> None:
+    if (dark is None) != (white is None):
+        raise InputError("Give both a dark and a white reference, or neither.")
 
 
 def _runs(used: Array) -> list[slice]:

@@ -14,7 +14,7 @@ import numpy as np
 
 from hyperswath_core.array_files import PICTURE_BANDS, open_mat, open_npy
 from hyperswath_core.arrays import Array
-from hyperswath_core.calibration import Calibration
+from hyperswath_core.calibration import Calibration, check_both_or_neither
 from hyperswath_core.envi import DATA_SUFFIXES, data_of, header_of, open_envi
 from hyperswath_core.errors import InputError, NotASceneError
 from hyperswath_core.files import beside, with_paths
@@ -53,8 +53,7 @@ class Reading:
     def check_for(self, scenes: int) -> None:
         """Refuse at once what would be wrong for every scene."""
         Calibration(scale=1 if self.scale is None else self.scale, saturation=self.saturation)
-        if (self.dark is None) != (self.white is None):
-            raise InputError("Give both a dark and a white reference, or neither.")
+        check_both_or_neither(self.dark, self.white)
         for path in filter(None, (self.dark, self.white, self.wavelengths, self.locations)):
             if not (re.search(OWN, str(path)) or path.exists() or files_of(path)):
                 raise InputError(f"There is no file {path}.")
@@ -182,8 +181,8 @@ def locations_beside(path: Path) -> Iterator[Path]:
     """AVIRIS-NG puts `loc` in the place of `rdn` or of `img` in the scene's name."""
     for part in ("_img", "_rdn"):
         before, found, after = path.name.rpartition(part)
-        if found and (beside := path.with_name(f"{before}_loc{after}")).is_file():
-            yield beside
+        if found and (file := path.with_name(f"{before}_loc{after}")).is_file():
+            yield file
 
 
 def _locations_of(scene: Scene) -> Locations | None:

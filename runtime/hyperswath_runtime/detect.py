@@ -9,7 +9,7 @@ import numpy as np
 from hyperswath_core.arrays import Array
 from hyperswath_core.model import Mode
 from hyperswath_core.scene import Scene
-from hyperswath_runtime.archive.scorer import Found, Strips, strips_of
+from hyperswath_runtime.archive.scorer import Found, State, Strips, strips_of
 from hyperswath_runtime.detector import Detector
 from hyperswath_runtime.results import write_results
 
@@ -20,7 +20,7 @@ class ModelScorer:
     detector: Detector
     mode: Mode
     thresholds: Array
-    state: tuple[Array, ...] = ()
+    state: State = ()
 
     def __post_init__(self) -> None:
         self.detector.check_level(self.scene.cube)
