@@ -3,14 +3,19 @@ BIN := .venv/bin
 INSTALLED := .venv/installed
 GPU_TOOLS := .venv/gpu-tools
 PIP := $(BIN)/python -m pip
+# Two test processes fill two cores, so the libraries' own threads would only get in each other's way.
+PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal
 
-.PHONY: demo test lint install gpu-tools onnx-cuda
+.PHONY: demo test test-slow lint install gpu-tools onnx-cuda
 
 demo: $(INSTALLED)
 	$(BIN)/hyperswath demo
 
 test: $(INSTALLED)
-	$(BIN)/pytest
+	$(PYTEST)
+
+test-slow: $(INSTALLED)
+	$(PYTEST) -m slow
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
@@ -20,7 +25,7 @@ lint: $(INSTALLED)
 
 install: $(INSTALLED)
 
-# What `make test` needs to check the GPU path and the Dockerfiles with no GPU: 300 MB, x86-64 Linux.
+# What the tests need to check the GPU path and the Dockerfiles with no GPU: 300 MB, x86-64 Linux.
 gpu-tools: $(GPU_TOOLS)
 
 # Into the active environment, or else .venv. onnxruntime and onnxruntime-gpu write the same

@@ -3,9 +3,9 @@
 import numpy as np
 
 from hyperswath import stim_descriptors
-from hyperswath_core.calibration import Calibration
-from hyperswath_core.student import Student
-from hyperswath_runtime.backends import backend_class
+from hyperswath_core.model.student import Student
+from hyperswath_core.sensor.calibration import Calibration
+from hyperswath_runtime.backends.choice import backend_class
 
 # The kernels are compiled for no size in particular, so the least will do.
 vector, matrix = np.ones(1, np.float32), np.ones((1, 1), np.float32)

@@ -7,8 +7,8 @@ if TYPE_CHECKING:
     from hyperswath_core.errors import HyperswathError
     from hyperswath_runtime.detector import Detector
     from hyperswath_runtime.stim.descriptors import stim_descriptors
-    from hyperswath_runtime.stream.sender import Sender
-    from hyperswath_runtime.stream.subscriber import Subscriber
+    from hyperswath_runtime.stream.client.sender import Sender
+    from hyperswath_runtime.stream.client.subscriber import Subscriber
 
 __all__ = ["Detector", "HyperswathError", "Sender", "Subscriber", "stim_descriptors"]
 
@@ -16,8 +16,8 @@ __all__ = ["Detector", "HyperswathError", "Sender", "Subscriber", "stim_descript
 _HOMES = {
     "Detector": "hyperswath_runtime.detector",
     "HyperswathError": "hyperswath_core.errors",
-    "Sender": "hyperswath_runtime.stream.sender",
-    "Subscriber": "hyperswath_runtime.stream.subscriber",
+    "Sender": "hyperswath_runtime.stream.client.sender",
+    "Subscriber": "hyperswath_runtime.stream.client.subscriber",
     "stim_descriptors": "hyperswath_runtime.stim.descriptors",
 }
 

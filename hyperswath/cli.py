@@ -10,13 +10,6 @@ from typing import Annotated
 import typer
 
 from hyperswath.commands import (
-    bench,
-    bench_accuracy,
-    bench_files,
-    bench_gpu,
-    bench_service,
-    bench_stim,
-    bench_stream,
     control,
     demo,
     detect,
@@ -31,9 +24,10 @@ from hyperswath.commands import (
     train,
     tune,
 )
+from hyperswath.commands.bench.app import app as bench
 from hyperswath_core import RELEASE
-from hyperswath_core.errors import HyperswathError, in_words
-from hyperswath_core.extras import EXTRAS, how_to_add
+from hyperswath_core.errors import HyperswathError, error_message
+from hyperswath_core.extras import EXTRAS, install_advice
 
 app = typer.Typer(
     help="Onboard target detection for line-scan hyperspectral cameras.",
@@ -58,11 +52,7 @@ for command in (
     tune.tune,
 ):
     app.command()(command)
-bench.app.command()(bench_stream.stream)
-bench.app.command()(bench_gpu.gpu)
-for group in (bench_files, bench_stim, bench_service, bench_accuracy):
-    bench.app.add_typer(group.app)
-app.add_typer(bench.app, name="bench")
+app.add_typer(bench, name="bench")
 
 
 def show_version(wanted: bool) -> None:
@@ -93,9 +83,9 @@ def main() -> None:
     try:
         app(prog_name="hyperswath")
     except (HyperswathError, OSError) as error:
-        sys.exit(f"Error: {in_words(error)}")
+        sys.exit(f"Error: {error_message(error)}")
     except ModuleNotFoundError as error:
         module = (error.name or "").partition(".")[0]
         if module not in EXTRAS:
             raise
-        sys.exit(f"Error: this needs {module}. {how_to_add(EXTRAS[module])}")
+        sys.exit(f"Error: this needs {module}. {install_advice(EXTRAS[module])}")

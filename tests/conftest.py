@@ -1,9 +1,13 @@
+import os
 from importlib.util import find_spec
 
 import pytest
 
-from hyperswath_bench.flight import simulate_flight
-from hyperswath_core.model_file import load_model, save_model
+from hyperswath_core.model.model_file import load_model, save_model
+from hyperswath_core.scenes.simulator import simulate_flight
+
+# The tests start hundreds of commands, which should not each compile the source again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 if find_spec("hypothesis"):  # the GPU tests run without it
     from hypothesis import settings
@@ -36,13 +40,13 @@ def survey(flight, tmp_path_factory):
 @pytest.fixture(scope="session")
 def model_path(survey):
     """A two-class model of the flight's reflectance."""
-    from hyperswath_core.open_scene import open_scene
-    from hyperswath_core.points import read_points
-    from hyperswath_export.build import build_model
+    from hyperswath_core.labels.points import read_points
+    from hyperswath_core.scenes.opening import open_scene
+    from hyperswath_train.build import build_model
     from hyperswath_train.recipes import DEFAULT
 
     scene = open_scene(survey / "flight.hdr", survey / "dark.hdr", survey / "white.hdr")
-    model = build_model([scene], read_points(survey / "points.csv"), DEFAULT)
+    model = build_model([scene], read_points(survey / "points.csv", [scene]), DEFAULT)
     save_model(model, survey / "model.hsw")
     return survey / "model.hsw"
 
@@ -55,6 +59,6 @@ def model(model_path):
 @pytest.fixture(scope="session")
 def trained(request, flight):
     """`model`, or its like where rasterio is not there to read the survey's map."""
-    from gpu_helpers import train_in_memory
+    from support.gpu import train_in_memory
 
     return request.getfixturevalue("model") if find_spec("rasterio") else train_in_memory(flight)

@@ -1,1 +1,1 @@
-"""Simulated scenes, baselines, and speed and accuracy reports."""
+"""The measurements behind `hyperswath bench`."""

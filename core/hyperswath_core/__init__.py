@@ -1,3 +1,3 @@
-"""Cubes, bands, map coordinates, points and the model file."""
+"""What every stage needs: scenes, sensors, labels, places and the model file."""
 
-RELEASE = "0.2.0"
+RELEASE = "0.3.0"

@@ -17,7 +17,7 @@ class BackendError(HyperswathError, RuntimeError):
     """A back end cannot run here, or computes the wrong scores."""
 
 
-def in_words(error: Exception) -> str:
+def error_message(error: Exception) -> str:
     """A sentence for the user, also from the system's errors."""
     if isinstance(error, HyperswathError):
         return str(error)

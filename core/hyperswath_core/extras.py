@@ -8,7 +8,7 @@ from importlib.util import find_spec
 
 # The extra that brings each module.
 EXTRAS = {
-    **dict.fromkeys(("matplotlib", "pymoo", "torch"), "train"),
+    **dict.fromkeys(("matplotlib", "pymoo", "pyogrio", "shapely", "torch"), "train"),
     **dict.fromkeys(("openvino", "spectral", "threadpoolctl"), "bench"),
     **dict.fromkeys(("fastapi", "fastapi_offline", "prometheus_client", "uvicorn"), "service"),
     **dict.fromkeys(("pydantic", "starlette"), "service"),
@@ -24,12 +24,12 @@ def require(*modules: str) -> None:
             raise ModuleNotFoundError(f"No module named {module!r}", name=module)
 
 
-def pip(*words: str) -> str:
+def pip_command(*words: str) -> str:
     """A command for this environment's pip, whether or not the environment is active."""
     return shlex.join([sys.executable, "-m", "pip", *words])
 
 
-def how_to_add(extra: str) -> str:
+def install_advice(extra: str) -> str:
     """Advice that ends in a command, which works with no checkout and in this environment.
 
     It names the extra's packages: for `hyperswath[extra]`, pip could go to an index, where that
@@ -45,7 +45,7 @@ def how_to_add(extra: str) -> str:
     }
     if not packages:  # run from a checkout, with nothing installed
         return f"In Hyperswath's folder, run: {in_checkout}"
-    command = pip("install", *sorted(packages))
+    command = pip_command("install", *sorted(packages))
     return (
         f"It is in the {extra} extra (in a checkout: {in_checkout}). From anywhere, run:\n{command}"
     )

@@ -1,4 +1,4 @@
-"""Finding files, and writing them so that they are either whole or untouched."""
+"""Finding and reading files, and writing them so that they are either whole or untouched."""
 
 import os
 import secrets
@@ -15,11 +15,12 @@ from typing import Any, TypeVar
 from hyperswath_core.errors import InputError
 
 Settings = TypeVar("Settings")
-UNFINISHED = ".unfinished-"  # begins the name of every scratch folder
+SCRATCH_PREFIX = ".unfinished-"  # begins the name of every scratch folder
 SETTLED_S = 3  # some file systems keep times to two seconds
+ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
 
 
-def beside(path: Path, start: str) -> list[Path]:
+def files_beside(path: Path, start: str) -> list[Path]:
     """What is in the folder of `path` and has a name that begins with `start`, in any case."""
     status, start = path.parent.stat(), start.lower()
     changed = max(status.st_mtime, status.st_ctime)
@@ -37,14 +38,14 @@ def _listing(folder: Path, state: tuple[float, ...]) -> list[str]:
     return sorted(os.listdir(folder), key=str.lower)  # noqa: PTH208
 
 
-def with_paths(settings: Settings, change: Callable[[Path], Any]) -> Settings:
+def map_paths(settings: Settings, change: Callable[[Path], Any]) -> Settings:
     """A copy of a dataclass with each path in it changed, at any depth."""
     if isinstance(settings, Path):
         return change(settings)  # type: ignore[no-any-return]
     if not is_dataclass(settings) or isinstance(settings, type):
         return settings
     values = {field.name: getattr(settings, field.name) for field in fields(settings)}
-    return replace(settings, **{name: with_paths(value, change) for name, value in values.items()})
+    return replace(settings, **{name: map_paths(value, change) for name, value in values.items()})
 
 
 def check_folder(folder: Path) -> None:
@@ -81,7 +82,7 @@ def atomic_files(folder: Path, replaced: Sequence[str]) -> Iterator[Path]:
     two renames leaves no old file beside a new one.
     """
     make_folder(folder)
-    with TemporaryDirectory(prefix=UNFINISHED, dir=folder) as scratch:
+    with TemporaryDirectory(prefix=SCRATCH_PREFIX, dir=folder) as scratch:
         yield Path(scratch)
         files = sorted(Path(scratch).iterdir(), key=lambda path: path.suffix == ".hdr")
         old = [folder / name for name in (*replaced, *(file.name for file in files))]
@@ -91,3 +92,15 @@ def atomic_files(folder: Path, replaced: Sequence[str]) -> Iterator[Path]:
             path.unlink(missing_ok=True)
         for file in files:
             file.replace(folder / file.name)
+
+
+def read_text(path: Path) -> str:
+    """A text file as an editor or a spreadsheet saved it, in any of the ENCODINGS."""
+    import chardet
+
+    data = path.read_bytes()
+    found = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=ENCODINGS)
+    try:
+        return data.decode(found["encoding"] or "utf-8")
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not text in a known encoding; save it as UTF-8.") from None

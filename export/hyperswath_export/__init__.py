@@ -1,1 +1,1 @@
-"""From trained networks to the files that fly."""
+"""ONNX graphs and TensorRT engines, each checked against the scores that it must give."""

@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 
 from hyperswath_core.errors import BackendError
-from hyperswath_core.extras import how_to_add
+from hyperswath_core.extras import install_advice
 from hyperswath_core.files import atomic_path
-from hyperswath_core.model import Model, Vectors
+from hyperswath_core.model.model import Model, ModelTestVectors
 from hyperswath_runtime.backends.base import BATCH_PIXELS
 from hyperswath_runtime.backends.gpu.driver import Gpu, first_gpu
 from hyperswath_runtime.backends.gpu.graph_backend import Tensor
-from hyperswath_runtime.backends.gpu.needs import gpu_name
+from hyperswath_runtime.backends.gpu.requirements import gpu_name
 from hyperswath_runtime.backends.gpu.tensorrt_engine import RTX, Engine, build_plan, load_tensorrt
-from hyperswath_runtime.student_graph import student_graph
+from hyperswath_runtime.backends.student_graph import student_graph
 
 RTX_4090 = 89
 
@@ -39,7 +39,7 @@ def export_engine(model: Model, path: Path, capability: int | None = None) -> Ex
     else:
         raise BackendError(
             f"TensorRT builds only for a GPU that is present, and no sm_{capability} GPU is. "
-            f"TensorRT-RTX needs none. {how_to_add('tensorrt-rtx')}"
+            f"TensorRT-RTX needs none. {install_advice('tensorrt-rtx')}"
         )
     graph = student_graph(model.student, model.classes).SerializeToString()
     plan = build_plan(trt, graph, "spectra", (BATCH_PIXELS, model.student.bands), capability)
@@ -49,7 +49,7 @@ def export_engine(model: Model, path: Path, capability: int | None = None) -> Ex
     return Exported(f"{trt.__name__} {trt.__version__}", capability, error)
 
 
-def _verify(trt: Any, plan: bytes, gpu: Gpu, vectors: Vectors) -> float:
+def _verify(trt: Any, plan: bytes, gpu: Gpu, vectors: ModelTestVectors) -> float:
     stream, spectra = gpu.stream(), gpu.upload(vectors.inputs)
     scores = gpu.pinned(4 * vectors.scores.size).view(np.float32).reshape(vectors.scores.shape)
     engine = Engine(trt, plan, stream)

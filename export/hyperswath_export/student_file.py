@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from hyperswath_core.files import atomic_path
-from hyperswath_core.model import Model
-from hyperswath_runtime.onnx_session import open_session
-from hyperswath_runtime.student_graph import student_graph
+from hyperswath_core.model.model import Model
+from hyperswath_runtime.backends.onnx_session import open_session
+from hyperswath_runtime.backends.student_graph import student_graph
 
 
 def export_onnx(model: Model, path: Path) -> float:

@@ -8,16 +8,17 @@ import onnx
 import torch
 
 from hyperswath_core.arrays import Array
-from hyperswath_core.model import Teacher, Vectors
-from hyperswath_runtime.student_graph import OPSET
-from hyperswath_train.context import ContextNet
+from hyperswath_core.model.model import ModelTestVectors, TeacherGraph
+from hyperswath_runtime.backends.student_graph import OPSET
 
 # In probability. Hyperedge membership amplifies rounding, so this is looser than the student's.
 TOLERANCE = 2e-4
 
 
-def export_teacher(net: ContextNet, tile: Array) -> tuple[Teacher, Vectors]:
-    """The graph, and the float64 scores of `tile` that it has to reproduce."""
+def export_teacher(
+    net: torch.nn.Module, tile: Array, halo: int, stride: int
+) -> tuple[TeacherGraph, ModelTestVectors]:
+    """Context Mode's module as a graph, and the float64 scores of `tile` that it must give."""
     sizes = {0: "lines", 1: "samples"}
     with warnings.catch_warnings():
         # The tracing exporter is deprecated, but takes a tenth of the time of its successor.
@@ -36,5 +37,7 @@ def export_teacher(net: ContextNet, tile: Array) -> tuple[Teacher, Vectors]:
     for node in graph.graph.node:
         node.ClearField("doc_string")  # it can hold paths of the training machine
     expected = deepcopy(net).double()(torch.from_numpy(tile).double()).numpy()
-    vectors = Vectors.record(tile, expected, net(torch.from_numpy(tile)).numpy(), TOLERANCE)
-    return Teacher(graph.SerializeToString(), net.halo, net.stride), vectors
+    vectors = ModelTestVectors.record(
+        tile, expected, net(torch.from_numpy(tile)).numpy(), TOLERANCE
+    )
+    return TeacherGraph(graph.SerializeToString(), halo, stride), vectors

@@ -3,7 +3,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from hyperswath import stream_options
+from hyperswath.options import stream_options
 
 
 def control(
@@ -25,8 +25,8 @@ def control(
     """Change a running runtime, and print its status as JSON."""
     import json
 
-    from hyperswath_runtime.stream import wire
-    from hyperswath_runtime.stream.remote import command
+    from hyperswath_runtime.stream.client.control import command
+    from hyperswath_runtime.stream.protocol import wire
 
     if model:
         command(to, wire.Model(), model.read_bytes(), keys, timeout)

@@ -3,14 +3,14 @@ from typing import Annotated
 
 import typer
 
-from hyperswath import options
+from hyperswath.options import common_options
 
 
 def demo(
     folder: Annotated[
         Path, typer.Option("--output", "-o", help="The folder for its files.")
     ] = Path("demo"),
-    seed: options.Seed = 0,
+    seed: common_options.Seed = 0,
     live: Annotated[
         bool, typer.Option("--live", help="Fly until Ctrl-C, and show it on the live page.")
     ] = False,
@@ -19,10 +19,10 @@ def demo(
     ] = 0,
 ) -> None:
     """Simulate a flight, train on it, export, and stream a second flight."""
-    from hyperswath import demo as steps
+    from hyperswath.demo import steps
 
     if live:
-        from hyperswath.demo_live import fly_live
+        from hyperswath.demo.live import fly_live
 
         fly_live(folder, seed, port)
         return

@@ -3,13 +3,13 @@ from typing import Annotated
 
 import typer
 
-from hyperswath import options
+from hyperswath.options import common_options
 
 MATCHES = "It matches the model's test vectors to {:.1e} in probability."
 
 
 def export(
-    model: options.ModelFile,
+    model: common_options.ModelFile,
     onnx: Annotated[Path | None, typer.Option(help="Write the student here as ONNX.")] = None,
     tensorrt: Annotated[Path | None, typer.Option(help="Write a TensorRT engine here.")] = None,
     sm: Annotated[
@@ -23,7 +23,7 @@ def export(
 ) -> None:
     """Write the Pixel Mode network, in FP32, for another runtime."""
     from hyperswath_core.errors import InputError
-    from hyperswath_core.model_file import load_model
+    from hyperswath_core.model.model_file import load_model
     from hyperswath_export.engine_file import export_engine
     from hyperswath_export.student_file import export_onnx
 

@@ -11,7 +11,7 @@ def keys(
     ],
 ) -> None:
     """Make the keys that a stream needs to leave this machine."""
-    from hyperswath_runtime.stream.keys import RUNTIME, make_keys
+    from hyperswath_runtime.stream.protocol.keys import RUNTIME, make_keys
 
     make_keys(folder, clients)
     for name in (RUNTIME, *clients):

@@ -3,15 +3,15 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from hyperswath import scene_options, stream_options
+from hyperswath.options import scene_options, stream_options
 
 if TYPE_CHECKING:
-    from hyperswath_core.open_scene import Reading
+    from hyperswath_core.scenes.opening import SceneOptions
 
 
 @scene_options.reads_scenes("dark", "white", "locations")
 def replay(
-    reading: "Reading",
+    options: "SceneOptions",
     scene: Annotated[Path, typer.Argument(help="A scene or a recording.")],
     to: stream_options.To,
     rate: Annotated[
@@ -22,10 +22,10 @@ def replay(
     timeout: stream_options.Timeout = 30,
 ) -> None:
     """Play a file to a runtime, as a camera would."""
-    from hyperswath.display import progress_bar
-    from hyperswath_runtime.stream.replay import replay as play
+    from hyperswath.terminal.progress import progress_bar
+    from hyperswath_runtime.stream.client.replay import replay as play
 
-    opened = scene_options.open_with_progress(scene, reading)
+    opened = scene_options.open_with_progress(scene, options)
     with progress_bar(scene.name) as progress:
         done = play(opened, to, rate, keys, timeout, progress)
     print(

@@ -3,14 +3,14 @@ from typing import Annotated
 
 import typer
 
-from hyperswath import options, stream_options
-from hyperswath.commands.stim import Radius
+from hyperswath.options import common_options, stream_options
+from hyperswath.options.stim_options import Radius
 
 NICENESS = 10
 
 
 def serve(
-    model: options.ModelFile,
+    model: common_options.ModelFile,
     stream: Annotated[
         str | None, typer.Option(help="The runtime's --output. Default: uploaded tiles only.")
     ] = None,
@@ -41,16 +41,16 @@ def serve(
     with suppress(OSError):  # where memory runs out, Linux ends this process and not the runtime
         Path("/proc/self/oom_score_adj").write_text("1000")
 
-    from hyperswath_core.model_file import load_model
+    from hyperswath_core.model.model_file import load_model
     from hyperswath_runtime.stim.fusion import choose_fusion
-    from hyperswath_service.server import serve as listen
-    from hyperswath_service.service import Settings
+    from hyperswath_service.http.server import serve as listen
+    from hyperswath_service.service import ServiceSettings
 
     token = os.environ.get("HYPERSWATH_TOKEN") or None
     if token_file:
         token = token_file.read_text("utf-8-sig", errors="replace")
-    settings = Settings(
+    settings = ServiceSettings(
         *(stream, control, keys, buffer_mb << 20, threads),
-        *(choose_fusion(weights, radius=radius), sweep, options.DEFAULT_FALSE_ALARM_RATE),
+        *(choose_fusion(weights, radius=radius), sweep, common_options.DEFAULT_FALSE_ALARM_RATE),
     )
     listen(load_model(model), settings, host, port, token and token.strip())

@@ -1,26 +1,21 @@
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from hyperswath import archive_command, options, scene_options
+from hyperswath.options import archive_options, common_options, scene_options
+from hyperswath.options.stim_options import FusionKind, Radius
 
 if TYPE_CHECKING:
-    from hyperswath_core.open_scene import Reading
-
-Radius = Annotated[int | None, typer.Option(help="Of the window, from 1 to 5. Default: 3.")]
-FusionKind = Annotated[
-    Literal["default", "paper"] | None,
-    typer.Option(help="paper: the published energy, min-max scaling and a threshold of 0.5."),
-]
+    from hyperswath_core.scenes.opening import SceneOptions
 
 
 @scene_options.reads_scenes()
 def stim(
-    reading: "Reading",
-    scenes: archive_command.Scenes,
-    output: archive_command.Output,
+    options: "SceneOptions",
+    scenes: archive_options.Scenes,
+    output: archive_options.Output,
     weights: Annotated[
         str | None,
         typer.Option(
@@ -42,19 +37,20 @@ def stim(
     descriptors: Annotated[
         bool, typer.Option("--descriptors", help="Also write the three descriptors, unscaled.")
     ] = False,
-    threads: options.Threads = None,
-    scheduler: archive_command.Scheduler = None,
+    threads: common_options.Threads = None,
+    scheduler: archive_options.Scheduler = None,
 ) -> None:
     """Find anomalies, with no model and no labels. Several scenes are taken as by `detect`."""
+    from hyperswath.terminal.archive_report import run_archive
     from hyperswath_runtime.archive.jobs import StimJob
     from hyperswath_runtime.archive.run import Archive
     from hyperswath_runtime.stim.fusion import choose_fusion
 
     chosen = choose_fusion(weights, fusion, radius, false_alarm_rate)
-    usual = replace(reading, locations=None).for_scene(background) if background else None
-    job = StimJob(chosen, descriptors, background, usual, threads)
-    archive_command.run_archive(
-        Archive(job, scenes, reading, output),
+    reference_scene = replace(options, locations=None).for_scene(background) if background else None
+    job = StimJob(chosen, descriptors, background, reference_scene, threads)
+    run_archive(
+        Archive(job, scenes, options, output),
         scheduler,
         threads,
         lambda found: f" over {found.thresholds[0]:.3g} ({chosen})",

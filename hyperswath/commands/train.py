@@ -4,19 +4,19 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from hyperswath import options, scene_options
+from hyperswath.options import common_options, scene_options
 
 if TYPE_CHECKING:
-    from hyperswath_core.open_scene import Reading
+    from hyperswath_core.scenes.opening import SceneOptions
 
 
 @scene_options.reads_scenes()
 def train(
-    reading: "Reading",
-    scenes: options.Scenes,
+    options: "SceneOptions",
+    scenes: common_options.Scenes,
     points: Annotated[
         Path,
-        typer.Option(help="One coarse point or region per target: CSV, GeoJSON, KML or a mask."),
+        typer.Option(help="One coarse point or region per target: CSV, a vector file or a mask."),
     ],
     output: Annotated[Path, typer.Option("--output", "-o", help="The .hsw file to write.")],
     classes: scene_options.Classes = None,
@@ -28,17 +28,18 @@ def train(
     background: Annotated[
         list[Path] | None, typer.Option(help="A scene that holds no target; repeat it.")
     ] = None,
-    seed: options.Seed = 0,
-    recipe: options.RecipeName = "default",
+    seed: common_options.Seed = 0,
+    recipe: common_options.RecipeName = "default",
     device: Annotated[str, typer.Option(help="cpu or cuda.")] = "cpu",
 ) -> None:
     """Train a model from scenes and a few points."""
-    from hyperswath.display import progress_bar, show_tables
-    from hyperswath_bench.report import Table
-    from hyperswath_core.describe import describe_picks
+    from hyperswath.terminal.progress import progress_bar
+    from hyperswath.terminal.tables import show_tables
     from hyperswath_core.errors import InputError
-    from hyperswath_core.model_file import save_model
-    from hyperswath_core.points import read_points
+    from hyperswath_core.labels.points import read_points
+    from hyperswath_core.model.describe import describe_picks
+    from hyperswath_core.model.model_file import save_model
+    from hyperswath_core.table import Table
     from hyperswath_train.recipes import recipe_named
 
     settings, paths = recipe_named(recipe), [*scenes, *(background or [])]
@@ -46,9 +47,9 @@ def train(
         raise InputError(f"{output} exists and is not a .hsw model; choose another name.")
     if len({path.resolve() for path in paths}) < len(paths):
         raise InputError("A scene is given twice.")
-    reading.check_for(len(scenes))
-    opened = [scene_options.open_with_progress(path, reading) for path in scenes]
-    unplaced = replace(reading, locations=None)
+    options.check_for(len(scenes))
+    opened = [scene_options.open_with_progress(path, options) for path in scenes]
+    unplaced = replace(options, locations=None)
     opened += [scene_options.open_with_progress(path, unplaced) for path in background or []]
     marks = read_points(
         points,
@@ -59,15 +60,15 @@ def train(
         error=position_error,
     )
 
-    from hyperswath_export.build import build_model
-    from hyperswath_export.training_picture import save_training_picture
+    from hyperswath_train.build import build_model
+    from hyperswath_train.fitting.training_picture import save_training_picture
 
     with progress_bar("Training") as progress:
         model = build_model(opened, marks, settings, seed, device, progress)
     save_model(model, output)
     save_training_picture(model, opened, picture := output.with_name(f"{output.name}.png"))
     title, rows = describe_picks(model, [scene.path.name for scene in opened])
-    show_tables([Table(title, rows)], None, timed=False)
+    show_tables([Table(title, rows)], None)
     print(
         f"Wrote {output}, for {', '.join(model.classes)}. {picture} shows the spectra it learned."
     )

@@ -3,19 +3,19 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from hyperswath import options, scene_options
-from hyperswath.commands.stim import FusionKind, Radius
+from hyperswath.options import common_options, scene_options
+from hyperswath.options.stim_options import FusionKind, Radius
 
 if TYPE_CHECKING:
-    from hyperswath_core.open_scene import Reading
+    from hyperswath_core.scenes.opening import SceneOptions
 
 RATE = 1e-3  # at a lower one, too few targets are found to steer the search
 
 
 @scene_options.reads_scenes("wavelengths")
 def tune(
-    reading: "Reading",
-    scenes: options.Scenes,
+    options: "SceneOptions",
+    scenes: common_options.Scenes,
     output: Annotated[
         Path, typer.Option("--output", "-o", help="The .json file to write; a plot goes beside it.")
     ],
@@ -42,15 +42,16 @@ def tune(
     classes: scene_options.Classes = None,
     column: scene_options.Columns = None,
     crs: scene_options.Crs = "",
-    seed: options.Seed = 0,
-    threads: options.Threads = None,
+    seed: common_options.Seed = 0,
+    threads: common_options.Threads = None,
 ) -> None:
     """Search STIM weights for your scenes."""
-    from hyperswath.display import progress_bar, show_tables
-    from hyperswath_bench.stim_tuning import make_cases, read_truth, tune_weights
+    from hyperswath.terminal.progress import progress_bar
+    from hyperswath.terminal.tables import show_tables
     from hyperswath_core.errors import InputError
     from hyperswath_runtime.stim.fusion import choose_fusion
     from hyperswath_runtime.stim.scorer import Stim
+    from hyperswath_train.stim_tuning.tuning import make_cases, read_truth, tune_weights
 
     if pseudo_labels and fusion == "default":
         raise InputError("--pseudo-labels belongs to the paper's fusion.")
@@ -64,8 +65,8 @@ def tune(
         raise InputError(f"{taken[0]} is an input, and would be overwritten; choose another name.")
     if len(set(inputs[: len(scenes)])) < len(scenes):
         raise InputError("A scene is given twice.")
-    reading.check_for(len(scenes))
-    opened = [scene_options.open_with_progress(path, reading) for path in scenes]
+    options.check_for(len(scenes))
+    opened = [scene_options.open_with_progress(path, options) for path in scenes]
     marking = {"classes": classes or (), "columns": scene_options.roles(column), "crs": crs}
     labels = read_truth(truth, opened, **marking) if truth else []
     stim = Stim(start, threads=threads)
@@ -74,7 +75,7 @@ def tune(
     with progress_bar("Searching") as progress:
         tuning = tune_weights(start, searched, held, search_threshold, seed, progress)
     tuning.save(output, "pseudo-labels" if pseudo_labels else "truth" if truth else "implants")
-    show_tables([tuning.held_out], None, timed=False)
+    show_tables([tuning.held_out], None)
     if not tuning.recommended:
         print(f"The tuned point ({tuning.best}) did worse when held out, so the default stays.")
     print(f"Wrote {output} ({tuning.chosen}) and {plot}.")

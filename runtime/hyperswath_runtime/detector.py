@@ -10,15 +10,16 @@ from typing import Any
 import numpy as np
 
 from hyperswath_core.arrays import Array
-from hyperswath_core.calibration import Calibration
 from hyperswath_core.errors import InputError
-from hyperswath_core.level import LIMITS_OF_FEW, USUAL, LevelCheck, sample_pixels
-from hyperswath_core.model import Bands, Model
-from hyperswath_core.model_file import load_model
-from hyperswath_core.resampling import find_resampling
-from hyperswath_runtime.backends import backend_class, choose_backend
-from hyperswath_runtime.context import ContextMode
-from hyperswath_runtime.cores import thread_count
+from hyperswath_core.model.model import Model
+from hyperswath_core.model.model_file import load_model
+from hyperswath_core.sensor.bands import Bands
+from hyperswath_core.sensor.calibration import Calibration
+from hyperswath_core.sensor.level import LIMITS_OF_FEW, USUAL_LEVELS, LevelCheck, sample_pixels
+from hyperswath_core.sensor.resampling import find_resampling
+from hyperswath_runtime.backends.choice import backend_class, choose_backend
+from hyperswath_runtime.context_mode import ContextMode
+from hyperswath_runtime.threads import thread_count
 
 log = logging.getLogger(__name__)
 
@@ -47,7 +48,10 @@ class Detector:
             model.bands, student.bands, student.used, bands or Bands()
         )
         if self.resampling:
-            student, typical = self.resampling.fold(student), self.resampling.spread_back(typical)
+            student, typical = (
+                student.resampled(self.resampling),
+                self.resampling.spread_back(typical),
+            )
             log.warning(
                 "The data's bands differ from the model's, so %d of its %d are resampled to the "
                 "model's %d. The false-alarm rate may differ from the one asked for.",
@@ -63,7 +67,7 @@ class Detector:
         # One stored value of the brightest band nearly always shows that the units are right.
         self._band = int(student.used[typical.argmax()])
         self._low, self._high = self._stored(typical.max() * np.array(LIMITS_OF_FEW[0]))
-        self._usual = self._stored(typical.max() * np.array(USUAL))
+        self._usual = self._stored(typical.max() * np.array(USUAL_LEVELS))
 
     @classmethod
     def load(

@@ -9,10 +9,11 @@ from typing import Literal
 import msgspec
 
 from hyperswath_core.arrays import Array
-from hyperswath_runtime.stream import wire
-from hyperswath_runtime.stream.subscriber import Message, Subscriber
-from hyperswath_service.buffer import Buffer, overlap
-from hyperswath_service.ledger import Ledger
+from hyperswath_runtime.detections.record import Detection
+from hyperswath_runtime.stream.client.subscriber import Message, Subscriber
+from hyperswath_runtime.stream.protocol import wire
+from hyperswath_service.analysis.detection_log import DetectionLog
+from hyperswath_service.buffer.stream_buffer import StreamBuffer, overlap
 from hyperswath_service.refusal import Refusal
 
 log = logging.getLogger(__name__)
@@ -23,15 +24,17 @@ REFRESH_S = 1.0  # each one has the runtime send its references again
 RATE_STATUSES = 4
 
 
-class Follower:
-    def __init__(self, subscriber: Subscriber | None, memory: Array, ledger: Ledger) -> None:
-        self.subscriber, self.memory, self.ledger = subscriber, memory, ledger
-        self.buffer: Buffer | None = None
+class StreamFollower:
+    def __init__(
+        self, subscriber: Subscriber | None, memory: Array, detection_log: DetectionLog
+    ) -> None:
+        self.subscriber, self.memory, self.detection_log = subscriber, memory, detection_log
+        self.buffer: StreamBuffer | None = None
         self.status: wire.Header | None = None  # the runtime's latest
         self.lines_per_s = 0.0
         self.counts = Counter(lines_buffered=0, lines_missed=0, detections_missed=0)
         self._statuses: deque[wire.Header] = deque(maxlen=RATE_STATUSES)
-        self._open: tuple[float, list[wire.Header]] = (0.0, [])
+        self._open: tuple[float, list[Detection]] = (0.0, [])
         self._heard = self._lines_heard = self._refreshed = -SILENT_S
         self._next_detection: int | None = None
         self._lost_at: int | None = None  # the line after the latest loss, until it is made good
@@ -54,11 +57,11 @@ class Follower:
         return "live" if time.monotonic() - self._lines_heard < STALLED_S else "stalled"
 
     @property
-    def open_detections(self) -> list[wire.Header]:
-        heard, rows = self._open
-        return rows if time.monotonic() - heard < STALLED_S and self.state == "live" else []
+    def open_detections(self) -> list[Detection]:
+        heard, detections = self._open
+        return detections if time.monotonic() - heard < STALLED_S and self.state == "live" else []
 
-    def buffer_of(self, stream: str) -> Buffer:
+    def buffer_of(self, stream: str) -> StreamBuffer:
         """The current one, which has to be that stream's if one is named."""
         if not (buffer := self.buffer):
             why = "No stream has begun" if self.subscriber else "The service has no --stream"
@@ -115,11 +118,11 @@ class Follower:
         if old:
             old.give_up()
         number = old.number + 1 if old else 1
-        self.buffer = Buffer(start, len(header["classes"]), self.memory, number)
+        self.buffer = StreamBuffer(start, len(header["classes"]), self.memory, number)
         self._lines_heard, self._next_detection, self._lost_at = time.monotonic(), None, None
         log.info("Stream %s: the buffer takes %d lines.", start.stream, self.buffer.capacity)
 
-    def _add_lines(self, buffer: Buffer, first: int, cube: Array) -> None:
+    def _add_lines(self, buffer: StreamBuffer, first: int, cube: Array) -> None:
         if first < buffer.lines.stop or buffer.end is not None:  # begun again under the same name
             buffer.end, self._stale = buffer.end or buffer.lines.stop, True
             return
@@ -129,7 +132,7 @@ class Follower:
         self.counts["lines_buffered"] += len(cube)
         self._lines_heard = time.monotonic()
 
-    def _count_missed(self, buffer: Buffer, next_line: int) -> int:
+    def _count_missed(self, buffer: StreamBuffer, next_line: int) -> int:
         """The lines before this one that are not here, and that the runtime has not given up."""
         stop = buffer.lines.stop
         if not buffer.raw or next_line <= stop:
@@ -139,15 +142,15 @@ class Follower:
         self.counts["lines_missed"] += (missed := max(0, next_line - stop - dropped))
         return missed
 
-    def _add_detections(self, buffer: Buffer, header: wire.Header) -> None:
-        rows = header["detections"]
+    def _add_detections(self, buffer: StreamBuffer, header: wire.Header) -> None:
+        detections = msgspec.convert(header["detections"], list[Detection])
         if header["open"]:
-            self._open = time.monotonic(), rows
+            self._open = time.monotonic(), detections
             return
         if self._next_detection is not None:
             self.counts["detections_missed"] += max(0, header["number"] - self._next_detection)
-        self._next_detection = header["number"] + len(rows)
-        self.ledger.add_detections(buffer, rows)
+        self._next_detection = header["number"] + len(detections)
+        self.detection_log.add_detections(buffer, detections)
 
     def _note_status(self, status: wire.Header) -> None:
         self.status = status

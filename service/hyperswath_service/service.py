@@ -8,24 +8,24 @@ from threading import Event, Thread
 import numpy as np
 
 from hyperswath_core.errors import InputError
-from hyperswath_core.model import Model
+from hyperswath_core.model.model import Model
 from hyperswath_runtime.stim.fusion import Fusion
-from hyperswath_runtime.stream import wire
-from hyperswath_runtime.stream.subscriber import Subscriber
-from hyperswath_service.anomalies import Anomalies
-from hyperswath_service.follower import Follower
-from hyperswath_service.lanes import Lane, give_way
-from hyperswath_service.ledger import Entry, Ledger
-from hyperswath_service.models import Models
+from hyperswath_runtime.stream.client.subscriber import Subscriber
+from hyperswath_runtime.stream.protocol import wire
+from hyperswath_service.analysis.anomalies import AnomalyScorer
+from hyperswath_service.analysis.detection_log import DetectionLog, LogEntry
+from hyperswath_service.analysis.models import ModelStore
+from hyperswath_service.analysis.second_look import look_again
+from hyperswath_service.analysis.sweep import Sweep
+from hyperswath_service.follower import StreamFollower
 from hyperswath_service.refusal import Refusal
-from hyperswath_service.second_look import look_again
-from hyperswath_service.sweep import Sweep
+from hyperswath_service.work_queue import WorkQueue, lower_priority
 
 IDLE_S = 0.02
 
 
 @dataclass(frozen=True)
-class Settings:
+class ServiceSettings:
     stream: str | None
     control: str | None  # the runtime's input, where its status does not lead there
     keys: Path | None
@@ -37,16 +37,19 @@ class Settings:
 
 
 class Service:
-    def __init__(self, model: Model, settings: Settings) -> None:
+    def __init__(self, model: Model, settings: ServiceSettings) -> None:
         self.settings, self.stopping = settings, Event()
-        self.models = Models(model, settings.threads)
-        self.anomalies = Anomalies(settings.fusion, settings.threads)
-        self.ledger = Ledger()
-        self.sweep = Sweep(self.anomalies, self.ledger, settings.sweep)
+        self.models = ModelStore(model, settings.threads)
+        self.anomalies = AnomalyScorer(settings.fusion, settings.threads)
+        self.detection_log = DetectionLog()
+        self.sweep = Sweep(self.anomalies, self.detection_log, settings.sweep)
         # Apart, so that the page and the controls work however much scoring waits.
-        self.scoring, self.reading = Lane("scoring", 8, give_way), Lane("reading", 16)
-        self.commands = Lane("control", 2)
-        self.feeds = Lane("feed", 32)
+        self.scoring, self.reading = (
+            WorkQueue("scoring", 8, lower_priority),
+            WorkQueue("reading", 16),
+        )
+        self.commands = WorkQueue("control", 2)
+        self.feeds = WorkQueue("feed", 32)
         stream = settings.stream
         try:  # filled now, so that the service does not grow in flight
             memory = np.ones(settings.buffer_bytes if stream else 0, np.uint8)
@@ -55,8 +58,8 @@ class Service:
                 "There is not enough memory for the buffer; lower --buffer-mb."
             ) from None
         subscriber = Subscriber(stream, wire.TOPICS, settings.keys) if stream else None
-        self.follower = Follower(subscriber, memory, self.ledger)
-        self._waiting: Entry | None = None  # for the lines that follow it
+        self.follower = StreamFollower(subscriber, memory, self.detection_log)
+        self._waiting: LogEntry | None = None  # for the lines that follow it
         self._threads: list[Thread] = []
 
     def __enter__(self) -> "Service":
@@ -105,24 +108,24 @@ class Service:
         return found
 
     def counts(self) -> dict[str, int]:
-        verdicts = dict(self.ledger.verdicts)
+        verdicts = dict(self.detection_log.verdicts)
         anomalies = verdicts.pop("anomaly")
         looks = {f"detections_{verdict}": count for verdict, count in verdicts.items()}
         return {**self.follower.counts, **looks, **self.sweep.counts, "anomalies": anomalies}
 
     def _repeat(self, step: Callable[[], bool]) -> None:
-        give_way()
+        lower_priority()
         while not self.stopping.is_set():
             if not step():
                 self.stopping.wait(IDLE_S)
 
     def _look(self) -> bool:
-        self._waiting = self._waiting or self.ledger.take_pending()
+        self._waiting = self._waiting or self.detection_log.take_pending()
         if not self._waiting:
             return False
         buffer = self.follower.buffer
         if settled := look_again(self._waiting, buffer, self.models, self.false_alarm_rate):
-            self.ledger.settle(settled)
+            self.detection_log.settle(settled)
             self._waiting = None
         return bool(settled)
 

@@ -5,10 +5,10 @@ import onnx
 import pytest
 from onnx.reference import ReferenceEvaluator
 
-from helpers import hyperswath
 from hyperswath import Detector, HyperswathError
-from hyperswath_core.model import probability_error
+from hyperswath_core.model.model import probability_error
 from hyperswath_export.student_file import export_onnx
+from support.commands import hyperswath
 
 
 def test_one_fp32_file_with_a_dynamic_batch(model, model_path, reflectance, tmp_path):

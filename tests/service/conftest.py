@@ -1,6 +1,6 @@
 import pytest
 
-from service_helpers import onboard, serving
+from support.service import onboard, serving
 
 
 @pytest.fixture(scope="session")

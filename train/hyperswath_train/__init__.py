@@ -1,1 +1,1 @@
-"""Hyper-VMIL training in torch."""
+"""The work on the ground: training a model, measuring it, and tuning STIM."""

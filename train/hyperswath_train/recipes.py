@@ -4,6 +4,9 @@ from dataclasses import dataclass
 
 from hyperswath_core.errors import InputError
 
+BAG_SIDE = 5
+BAG_PIXELS = BAG_SIDE**2
+
 
 @dataclass(frozen=True)
 class Recipe:

@@ -8,15 +8,15 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from hyperswath_core.errors import BackendError, HyperswathError, NotASceneError, in_words
-from hyperswath_runtime.archive.steps import Order, load_job
+from hyperswath_core.errors import BackendError, HyperswathError, NotASceneError, error_message
+from hyperswath_runtime.archive.steps import SceneTask, load_job
 
 LOGGERS = ("hyperswath_core", "hyperswath_runtime")
 _thread = threading.local()
 
 
 @dataclass(frozen=True)
-class Attempt:
+class StepResult:
     result: Any = None
     failure: str = ""
     job_notes: tuple[str, ...] = ()
@@ -25,22 +25,22 @@ class Attempt:
     died: bool = False  # with its worker, which another step may have killed
 
 
-def attempt(order: Order, step: Callable[[], Any]) -> Attempt:
+def attempt(task: SceneTask, step: Callable[[], Any]) -> StepResult:
     """What is wrong with the job itself is raised, since no other scene would fare better."""
     with _notes() as of_job:
-        load_job(order.run)
+        load_job(task.run)
     with _notes() as of_scene:
         try:
             result, failure = step(), ""
         except NotASceneError as error:
-            return Attempt(job_notes=(*of_job, str(error)), left_out=True)
+            return StepResult(job_notes=(*of_job, str(error)), left_out=True)
         except BackendError:
             raise
         except (HyperswathError, OSError, MemoryError) as error:
-            result, failure = None, in_words(error)
+            result, failure = None, error_message(error)
         except Exception:
             result, failure = None, traceback.format_exc()
-    return Attempt(result, failure, tuple(of_job), tuple(of_scene))
+    return StepResult(result, failure, tuple(of_job), tuple(of_scene))
 
 
 def outside_attempts(record: logging.LogRecord) -> bool:

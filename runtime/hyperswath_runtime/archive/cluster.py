@@ -19,8 +19,8 @@ from distributed.comm.core import connect
 from hyperswath_core import RELEASE
 from hyperswath_core.errors import HyperswathError, InputError
 from hyperswath_core.files import make_folder
-from hyperswath_runtime.archive.attempts import Attempt
-from hyperswath_runtime.archive.pools import WITNESS, Pool
+from hyperswath_runtime.archive.attempts import StepResult
+from hyperswath_runtime.archive.pools import PROBE_FOLDER_PREFIX, StepPool
 from hyperswath_runtime.archive.steps import forget
 from hyperswath_runtime.archive.worker import on_worker
 
@@ -30,7 +30,7 @@ CONNECT_S = 10
 
 
 @contextmanager
-def cluster_pool(address: str, threads: int | None, output: Path) -> Iterator[Pool]:
+def cluster_pool(address: str, threads: int | None, output: Path) -> Iterator[StepPool]:
     """A step takes one of a worker's threads, and by default uses no more."""
     try:
         asyncio.run(asyncio.wait_for(_greet(address), CONNECT_S))
@@ -41,9 +41,9 @@ def cluster_pool(address: str, threads: int | None, output: Path) -> Iterator[Po
     with client:
         _check_installed(client)
         make_folder(output)
-        with TemporaryDirectory(prefix=WITNESS, dir=output.absolute()) as witness:
-            cluster = _Cluster(client, address, Path(witness))
-            yield Pool(cluster.submit, cluster.take, cluster.slots, threads or 1, 0)
+        with TemporaryDirectory(prefix=PROBE_FOLDER_PREFIX, dir=output.absolute()) as probe_folder:
+            cluster = _Cluster(client, address, Path(probe_folder))
+            yield StepPool(cluster.submit, cluster.take, cluster.slots, threads or 1, 0)
         with suppress(OSError):  # a worker may be leaving
             client.run(forget, on_error="ignore")
 
@@ -64,21 +64,23 @@ def _check_installed(client: Client) -> None:
 
 
 class _Cluster:
-    def __init__(self, client: Client, address: str, witness: Path) -> None:
-        self._client, self._address, self._witness = client, address, witness
+    def __init__(self, client: Client, address: str, probe_folder: Path) -> None:
+        self._client, self._address, self._probe_folder = client, address, probe_folder
         self._slots, self._asked = 1, -float("inf")
 
-    def submit(self, step: Callable[[], Attempt]) -> Any:
+    def submit(self, step: Callable[[], StepResult]) -> Any:
         with self._connected():
-            return self._client.submit(partial(on_worker, RELEASE, self._witness, step), pure=False)
+            return self._client.submit(
+                partial(on_worker, RELEASE, self._probe_folder, step), pure=False
+            )
 
-    def take(self, future: Any) -> Attempt:
+    def take(self, future: Any) -> StepResult:
         try:
             with self._connected():
-                done: Attempt = future.result()
+                done: StepResult = future.result()
         except KilledWorker:
             advice = "If their logs blame memory, raise their --memory-limit."
-            return Attempt(failure=f"worker after worker died on it. {advice}", died=True)
+            return StepResult(failure=f"worker after worker died on it. {advice}", died=True)
         return done
 
     def slots(self) -> int:

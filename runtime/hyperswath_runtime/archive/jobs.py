@@ -10,15 +10,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from hyperswath_core.errors import InputError
-from hyperswath_core.model import Mode, Model
-from hyperswath_core.model_file import load_model
-from hyperswath_core.open_scene import Reading
-from hyperswath_core.scene import Scene
-from hyperswath_runtime.archive.scorer import Scorer, State
-from hyperswath_runtime.stim.fusion import CLASSES, Fusion
+from hyperswath_core.model.model import Mode, Model
+from hyperswath_core.model.model_file import load_model
+from hyperswath_core.scenes.opening import SceneOptions
+from hyperswath_core.scenes.scene import Scene
+from hyperswath_runtime.archive.scene_scorer import SceneScorer, SceneState
+from hyperswath_runtime.stim.fusion import Fusion
 
 if TYPE_CHECKING:
-    from hyperswath_runtime.stim.scene_scorer import Usual
+    from hyperswath_runtime.archive.stim_scorer import ReferenceScene
     from hyperswath_runtime.stim.scorer import Stim
 
 
@@ -26,7 +26,6 @@ if TYPE_CHECKING:
 class DetectJob:
     model: Path
     model_id: str
-    classes: tuple[str, ...]
     mode: Mode
     false_alarm_rate: float
     backend: str
@@ -39,20 +38,20 @@ class DetectJob:
 
     @cached_property
     def loaded(self) -> tuple[Model, str]:
-        from hyperswath_runtime.backends import choose_backend
+        from hyperswath_runtime.backends.choice import choose_backend
 
         if (model := load_model(self.model)).id != self.model_id:
             raise InputError(f"{self.model} is not the model that this run began with.")
         return model, choose_backend(self.backend, model)
 
-    def scorer(self, scene: Scene, threads: int, state: State | None) -> Scorer:
-        from hyperswath_runtime.detect import ModelScorer
+    def scorer(self, scene: Scene, threads: int, state: SceneState | None) -> SceneScorer:
+        from hyperswath_runtime.archive.model_scorer import ModelScorer
         from hyperswath_runtime.detector import Detector
 
         model, backend = self.loaded
         detector = Detector(model, scene.calibration, backend, threads, scene.bands)
         thresholds = model.thresholds[self.mode].at(self.false_alarm_rate)
-        return ModelScorer(scene, detector, self.mode, thresholds)
+        return ModelScorer(scene, detector, self.mode, thresholds, state)
 
 
 @dataclass(frozen=True)
@@ -60,24 +59,23 @@ class StimJob:
     fusion: Fusion
     descriptors: bool = False  # whether to write them too
     background: Path | None = None
-    background_reading: Reading | None = None
+    background_options: SceneOptions | None = None
     background_threads: int | None = field(default=None, repr=False)
 
-    classes = CLASSES
     replaces = ("descriptors.hdr", "descriptors.img")
     quick = False
 
     @cached_property
-    def loaded(self) -> "Usual | None":
-        from hyperswath_runtime.stim.scene_scorer import Usual
+    def loaded(self) -> "ReferenceScene | None":
+        from hyperswath_runtime.archive.stim_scorer import ReferenceScene
 
         if not self.background:
             return None
-        scene = (self.background_reading or Reading()).open(self.background)
-        return Usual.of(self._stim(scene, self.background_threads), scene)
+        scene = (self.background_options or SceneOptions()).open(self.background)
+        return ReferenceScene.of(self._stim(scene, self.background_threads), scene)
 
-    def scorer(self, scene: Scene, threads: int, state: State | None) -> Scorer:
-        from hyperswath_runtime.stim.scene_scorer import StimScorer
+    def scorer(self, scene: Scene, threads: int, state: SceneState | None) -> SceneScorer:
+        from hyperswath_runtime.archive.stim_scorer import StimScorer
 
         return StimScorer(self._stim(scene, threads), scene, self.loaded, state)
 

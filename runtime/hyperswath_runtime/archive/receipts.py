@@ -11,9 +11,10 @@ from zipfile import BadZipFile
 import numpy as np
 
 from hyperswath_core.arrays import Array
-from hyperswath_core.files import UNFINISHED, with_paths
-from hyperswath_core.open_scene import files_of
-from hyperswath_runtime.archive.scorer import Found
+from hyperswath_core.files import SCRATCH_PREFIX, map_paths
+from hyperswath_core.scenes.raster_files import files_of
+from hyperswath_runtime.archive.scene_scorer import SceneResults
+from hyperswath_runtime.detections.record import Detections
 
 RECEIPT = ".receipt.npz"
 UNREADABLE = (OSError, EOFError, ValueError, KeyError, BadZipFile)
@@ -21,7 +22,7 @@ UNREADABLE = (OSError, EOFError, ValueError, KeyError, BadZipFile)
 
 def key_of(*settings: object) -> str:
     """It changes with the settings, and with the size or time of a file that they name."""
-    described = [with_paths(one, _files_of) for one in settings]
+    described = [map_paths(one, _files_of) for one in settings]
     return hashlib.sha256(ascii(described).encode()).hexdigest()[:32]
 
 
@@ -36,24 +37,31 @@ def _stamp(file: Path) -> tuple[str, int, int]:
     return file.name, status.st_size, status.st_mtime_ns
 
 
-def write_receipt(folder: Path, key: str, found: Found) -> None:
+def write_receipt(folder: Path, key: str, found: SceneResults) -> None:
     """For the files that are in `folder` now."""
     names = sorted(file.name for file in folder.iterdir())
-    about = {"names": np.array(names), "seal": _seal(folder, names, key)}
-    arrays = found.detections | about | {"thresholds": found.thresholds}
-    np.savez(folder / RECEIPT, **arrays)  # type: ignore[arg-type]
+    np.savez(
+        folder / RECEIPT,
+        names=names,
+        seal=_seal(folder, names, key),
+        detections=found.detections.rows,
+        classes=found.detections.classes,
+        on_earth=found.detections.on_earth,
+        thresholds=found.thresholds,
+    )
 
 
-def read_receipt(folder: Path, key: str) -> Found | None:
+def read_receipt(folder: Path, key: str) -> SceneResults | None:
     """What was found, if the results are as a run with this key left them."""
     try:
         arrays = _read(folder / RECEIPT)
-        if arrays.pop("seal") != _seal(folder, arrays.pop("names").tolist(), key):
+        if arrays["seal"] != _seal(folder, arrays["names"].tolist(), key):
             return None
-        thresholds = arrays.pop("thresholds")
+        classes, on_earth = arrays["classes"].tolist(), bool(arrays["on_earth"])
+        detections = Detections(arrays["detections"], classes, on_earth)
+        return SceneResults(detections, arrays["thresholds"], earlier=True)
     except UNREADABLE:
         return None
-    return Found(arrays, thresholds, earlier=True)
 
 
 def _seal(folder: Path, names: list[str], key: str) -> Array:
@@ -62,7 +70,7 @@ def _seal(folder: Path, names: list[str], key: str) -> Array:
 
 class KeptStrips:
     def __init__(self, folder: Path, key: str) -> None:
-        self.folder = folder / f"{UNFINISHED}{key}"
+        self.folder = folder / f"{SCRATCH_PREFIX}{key}"
 
     def put(self, strip: slice, values: Array) -> None:
         np.savez(self._path(strip), values=values)

@@ -7,75 +7,77 @@ from uuid import uuid4
 
 from hyperswath_core import RELEASE
 from hyperswath_core.errors import InputError
-from hyperswath_core.files import check_folder, with_paths
-from hyperswath_core.open_scene import Reading
-from hyperswath_core.tiling import Progress, no_progress
-from hyperswath_runtime.archive.driver import Driver, Outcome
-from hyperswath_runtime.archive.finding import find_scenes
+from hyperswath_core.files import check_folder, map_paths
+from hyperswath_core.progress import Progress, no_progress
+from hyperswath_core.scenes.opening import SceneOptions
 from hyperswath_runtime.archive.jobs import Job
-from hyperswath_runtime.archive.merged import move_merged_aside, remove_merged, write_merged
-from hyperswath_runtime.archive.pools import WITNESS, Pool, local_pool
+from hyperswath_runtime.archive.merged_list import move_merged_aside, remove_merged, write_merged
+from hyperswath_runtime.archive.pools import PROBE_FOLDER_PREFIX, StepPool, local_pool
 from hyperswath_runtime.archive.receipts import key_of
-from hyperswath_runtime.archive.steps import Order, Run, load_job
-from hyperswath_runtime.detection_files import Columns
-from hyperswath_runtime.stream.recorded import START
+from hyperswath_runtime.archive.scene_search import find_scenes
+from hyperswath_runtime.archive.step_runner import SceneOutcome, StepRunner
+from hyperswath_runtime.archive.steps import JobRun, SceneTask, load_job
+from hyperswath_runtime.detections.record import Detections
+from hyperswath_runtime.stream.recording.reader import START_FILE
 
 
 class Archive:
     """One scene's results go into `output`. Several scenes, or a folder, get subfolders there."""
 
-    def __init__(self, job: Job, paths: Sequence[Path], reading: Reading, output: Path) -> None:
-        self.job, self.reading, self.output = job, reading, output
+    def __init__(
+        self, job: Job, paths: Sequence[Path], scene_options: SceneOptions, output: Path
+    ) -> None:
+        self.job, self.scene_options, self.output = job, scene_options, output
         self.named = set(paths)
         self.several = len(paths) > 1 or paths[0].is_dir()
         self.scenes = find_scenes(paths, output, self._files_for)
-        reading.check_for(len(self.scenes))
+        scene_options.check_for(len(self.scenes))
         check_folder(output)
-        if not self.several and (output / START).exists():
+        if not self.several and (output / START_FILE).exists():
             raise InputError(f"{output} holds a recording, whose own scores these would replace.")
 
     def run(
         self, scheduler: str | None, threads: int | None, progress: Progress = no_progress
-    ) -> Generator[tuple[Order, Outcome], None, None]:
+    ) -> Generator[tuple[SceneTask, SceneOutcome], None, None]:
         """Each scene as it ends. After the last, the merged detections are written."""
-        found: dict[int, Columns] = {}
-        for leftover in self.output.glob(f"{WITNESS}*"):
+        found: dict[int, Detections] = {}
+        for leftover in self.output.glob(f"{PROBE_FOLDER_PREFIX}*"):
             leftover.rmdir()
         if not self.several:
             move_merged_aside(self.output)
         with self._pool(scheduler, threads) as pool:
-            orders = self._orders(pool)
+            tasks = self._tasks(pool)
             if pool.cores:
-                load_job(orders[0].run)  # on this thread, where Ctrl-C reaches it
-            for outcome in Driver(orders, pool, progress).outcomes():
+                load_job(tasks[0].run)  # on this thread, where Ctrl-C reaches it
+            for outcome in StepRunner(tasks, pool, progress).outcomes():
                 if outcome.found:
                     found[outcome.number] = outcome.found.detections
                 if outcome.found and self.several and not outcome.found.earlier:
                     remove_merged(self.output)  # it is out of date, should this run be stopped
-                yield orders[outcome.number], outcome
+                yield tasks[outcome.number], outcome
         if self.several and found:
             in_order = {name: found[k] for k, name in enumerate(self.scenes) if k in found}
-            write_merged(self.output, in_order, self.job.classes)
+            write_merged(self.output, in_order)
 
     def _files_for(self, scene: Path) -> list[Path]:
         files: list[Path] = []
-        for settings in (self.job, self.reading.for_scene(scene)):
-            with_paths(settings, files.append)
+        for settings in (self.job, self.scene_options.for_scene(scene)):
+            map_paths(settings, files.append)
         return files
 
-    def _pool(self, scheduler: str | None, threads: int | None) -> AbstractContextManager[Pool]:
+    def _pool(self, scheduler: str | None, threads: int | None) -> AbstractContextManager[StepPool]:
         if scheduler is None:
             return local_pool(threads, len(self.scenes))
         from hyperswath_runtime.archive.cluster import cluster_pool
 
         return cluster_pool(scheduler, threads, self.output)
 
-    def _orders(self, pool: Pool) -> list[Order]:
+    def _tasks(self, pool: StepPool) -> list[SceneTask]:
         key = key_of(RELEASE, self.job)
-        run, orders = Run(self.job, key, uuid4().hex, pool.threads, pool.cores, self.several), []
+        run, tasks = JobRun(self.job, key, uuid4().hex, pool.threads, pool.cores, self.several), []
         for name, path in self.scenes.items():
             folder = self.output / name if self.several else self.output
-            orders.append(
-                Order(run, path, self.reading.for_scene(path), folder, path in self.named)
+            tasks.append(
+                SceneTask(run, path, self.scene_options.for_scene(path), folder, path in self.named)
             )
-        return orders if pool.cores else [with_paths(order, Path.absolute) for order in orders]
+        return tasks if pool.cores else [map_paths(task, Path.absolute) for task in tasks]

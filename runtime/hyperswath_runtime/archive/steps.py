@@ -12,8 +12,9 @@ from pathlib import Path
 
 from hyperswath_core.errors import InputError
 from hyperswath_core.files import atomic_files, make_folder
-from hyperswath_core.open_scene import Reading, files_of, locations_beside
-from hyperswath_core.tiling import Progress, no_progress
+from hyperswath_core.progress import Progress, no_progress
+from hyperswath_core.scenes.opening import SceneOptions, locations_beside
+from hyperswath_core.scenes.raster_files import files_of
 from hyperswath_runtime.archive.jobs import Job
 from hyperswath_runtime.archive.receipts import (
     RECEIPT,
@@ -22,17 +23,24 @@ from hyperswath_runtime.archive.receipts import (
     read_receipt,
     write_receipt,
 )
-from hyperswath_runtime.archive.scorer import Found, Scorer, State, Strips, strips_of
+from hyperswath_runtime.archive.scene_scorer import SceneResults, SceneScorer, SceneState, strips_of
+from hyperswath_runtime.detections.results import Strips
 
 # An earlier run's would pass for this one's. GDAL caches statistics in the last.
-REPLACED = (RECEIPT, "scores.hdr", "detections.geojson", "quicklook.png", "scores.img.aux.xml")
+OLD_RESULT_FILES = (
+    RECEIPT,
+    "scores.hdr",
+    "detections.geojson",
+    "quicklook.png",
+    "scores.img.aux.xml",
+)
 # A larger file that must be unpacked is worked on alone, on all cores, to bound memory and disk.
 LARGE_BYTES = 64 << 20
 _loading, _unpacking = threading.Lock(), threading.Lock()
 
 
 @dataclass(frozen=True)
-class Run:
+class JobRun:
     """What the scenes of one command share."""
 
     job: Job
@@ -44,36 +52,36 @@ class Run:
 
 
 @dataclass(frozen=True)
-class Order:
+class SceneTask:
     """One scene of a run."""
 
-    run: Run
+    run: JobRun
     path: Path
-    reading: Reading
+    scene_options: SceneOptions
     folder: Path
     named: bool  # by the user; else found in a folder, where it may be a mask or a picture
 
 
 @dataclass(frozen=True)
-class Plan:
+class ScenePlan:
     """A scene that has been begun."""
 
-    order: Order
+    task: SceneTask
     key: str
-    reading_key: str
+    options_key: str
     shape: tuple[int, ...]
-    state: State = field(compare=False)
+    state: SceneState = field(compare=False)
 
     @property
     def strips(self) -> list[slice]:
-        return strips_of(self.shape, self.order.run.job.quick)
+        return strips_of(self.shape, self.task.run.job.quick)
 
     @property
     def kept(self) -> KeptStrips:
-        return KeptStrips(self.order.folder, self.key)
+        return KeptStrips(self.task.folder, self.key)
 
 
-def load_job(run: Run) -> Job:
+def load_job(run: JobRun) -> Job:
     """This process's copy of the job, with what it needs loaded."""
     with _loading:
         job = _own_job(run)
@@ -81,80 +89,84 @@ def load_job(run: Run) -> Job:
     return job
 
 
-def begin(order: Order, progress: Progress = no_progress) -> Found | tuple[Plan, list[slice]]:
+def begin(
+    task: SceneTask, progress: Progress = no_progress
+) -> SceneResults | tuple[ScenePlan, list[slice]]:
     """Its plan and the strips to be scored; or, where it is not worth sharing, do it all."""
-    run, reading_key = order.run, key_of(order.reading)
-    key = key_of(run.key, reading_key, order.path, *locations_beside(order.path))
-    if run.receipts and (found := read_receipt(order.folder, key)):
+    run, options_key = task.run, key_of(task.scene_options)
+    key = key_of(run.key, options_key, task.path, *locations_beside(task.path))
+    if run.receipts and (found := read_receipt(task.folder, key)):
         return found
     with ExitStack() as alone:
-        large = run.cores and sum(x.stat().st_size for x in files_of(order.path)) > LARGE_BYTES
+        large = run.cores and sum(x.stat().st_size for x in files_of(task.path)) > LARGE_BYTES
         if large:
             alone.enter_context(_unpacking)
-        scene = _own_reading(order.reading, reading_key, run.token).open(
-            order.path, lambda done, total: progress(done, 2 * total), pictures=order.named
+        scene = _own_options(task.scene_options, options_key, run.token).open(
+            task.path, lambda done, total: progress(done, 2 * total), pictures=task.named
         )
         if scene.in_place:
             alone.close()
         threads = run.cores if large and not scene.in_place else run.threads
         scorer = load_job(run).scorer(scene, threads, None)
-        plan = Plan(order, key, reading_key, scene.cube.shape, scorer.state)
+        plan = ScenePlan(task, key, options_key, scene.cube.shape, scorer.state)
         if not scene.in_place or len(plan.strips) == 1:
             return _write(plan, scorer, _scored(plan, scorer, progress))
-    make_folder(order.folder)
+    make_folder(task.folder)
     plan.kept.folder.mkdir(exist_ok=True)
     return plan, [strip for strip in plan.strips if not plan.kept.has(strip)]
 
 
-def score_strip(plan: Plan, strip: slice) -> None:
+def score_strip(plan: ScenePlan, strip: slice) -> None:
     plan.kept.put(strip, _reopened(plan).score(strip))
 
 
-def finish(plan: Plan) -> Found:
+def finish(plan: ScenePlan) -> SceneResults:
     scorer = _reopened(plan)
     _reopened.cache_clear()  # or finished scenes would keep their files open and their GPU memory
     return _write(plan, scorer, ((strip, plan.kept.get(strip)) for strip in plan.strips))
 
 
-def _scored(plan: Plan, scorer: Scorer, progress: Progress) -> Strips:
+def _scored(plan: ScenePlan, scorer: SceneScorer, progress: Progress) -> Strips:
     for strip in plan.strips:
         yield strip, scorer.score(strip)
         progress(plan.shape[0] + strip.stop, 2 * plan.shape[0])
 
 
-def _write(plan: Plan, scorer: Scorer, strips: Strips) -> Found:
-    with atomic_files(plan.order.folder, (*REPLACED, *plan.order.run.job.replaces)) as scratch:
+def _write(plan: ScenePlan, scorer: SceneScorer, strips: Strips) -> SceneResults:
+    with atomic_files(
+        plan.task.folder, (*OLD_RESULT_FILES, *plan.task.run.job.replaces)
+    ) as scratch:
         found = scorer.write(strips, scratch)
-        if plan.order.run.receipts:
+        if plan.task.run.receipts:
             write_receipt(scratch, plan.key, found)
     return found
 
 
 def forget() -> None:
     """Let go of all that this process has loaded."""
-    for kept in (_reopened, _own_job, _own_reading):
+    for kept in (_reopened, _own_job, _own_options):
         kept.cache_clear()
 
 
 @lru_cache(8)
-def _reopened(plan: Plan) -> Scorer:
-    order = plan.order
-    scene = _own_reading(order.reading, plan.reading_key, order.run.token).open(order.path)
+def _reopened(plan: ScenePlan) -> SceneScorer:
+    task = plan.task
+    scene = _own_options(task.scene_options, plan.options_key, task.run.token).open(task.path)
     scene = replace(scene, cube=scene.cube[: plan.shape[0]])  # a recording may still be growing
     if scene.cube.shape != plan.shape:
         raise InputError("it changed while it was being scored.")
-    return load_job(order.run).scorer(scene, order.run.threads, plan.state)
+    return load_job(task.run).scorer(scene, task.run.threads, plan.state)
 
 
 # These two give copies, so that what is loaded into them never travels with an order.
 @lru_cache(2)
-def _own_job(run: Run) -> Job:
+def _own_job(run: JobRun) -> Job:
     return replace(run.job)
 
 
 @lru_cache(2)
-def _own_reading(reading: Reading, key: str, token: str) -> Reading:
+def _own_options(scene_options: SceneOptions, key: str, token: str) -> SceneOptions:
     """Scenes that share references have them averaged once."""
-    if key_of(reading) != key:
+    if key_of(scene_options) != key:
         raise InputError("a file that it is read with changed while it was being scored.")
-    return replace(reading)
+    return replace(scene_options)

@@ -10,30 +10,30 @@ import psutil
 from distributed import get_worker
 
 from hyperswath_core import RELEASE
-from hyperswath_core.errors import HyperswathError, in_words
-from hyperswath_core.mappings import release_pages
-from hyperswath_runtime.archive.attempts import Attempt
+from hyperswath_core.errors import HyperswathError, error_message
+from hyperswath_core.scenes.mapped_files import release_pages
+from hyperswath_runtime.archive.attempts import StepResult
 
 WATCH_S = 0.005  # cached pages can be mapped at tens of GB a second
 MOST_SHARE = 0.5  # of the limit; Dask pauses at 0.8
 
 
-def on_worker(release: str, witness: Path, step: Callable[[], Attempt]) -> Attempt:
-    """`witness` is a folder that the client has just made among the results."""
+def on_worker(release: str, probe_folder: Path, step: Callable[[], StepResult]) -> StepResult:
+    """`probe_folder` is a folder that the client has just made among the results."""
     if release != RELEASE:
         raise HyperswathError(
             f"This is Hyperswath {release}, and a worker on {socket.gethostname()} has {RELEASE}."
         )
-    if not witness.is_dir():
+    if not probe_folder.is_dir():
         raise HyperswathError(
-            f"A worker on {socket.gethostname()} does not see {witness.parent}. The scenes, the "
-            "model and the results must have the same paths on every worker."
+            f"A worker on {socket.gethostname()} does not see {probe_folder.parent}. The scenes, "
+            "the model and the results must have the same paths on every worker."
         )
     try:
         with few_pages(get_worker().memory_manager.memory_limit):
             return step()
     except OSError as error:  # the client takes a bare one for a broken connection
-        raise HyperswathError(in_words(error)) from error
+        raise HyperswathError(error_message(error)) from error
 
 
 @contextmanager

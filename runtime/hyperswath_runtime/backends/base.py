@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from hyperswath_core.arrays import Array
-from hyperswath_core.calibration import Calibration
-from hyperswath_core.student import Student
-from hyperswath_runtime.onnx_session import open_session
+from hyperswath_core.model.student import Student
+from hyperswath_core.sensor.calibration import Calibration
+from hyperswath_runtime.backends.onnx_session import open_session
 
 BATCH_PIXELS = 10_000
 

@@ -4,13 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from hyperswath_core.arrays import Array
-from hyperswath_core.calibration import Calibration
-from hyperswath_core.student import Student
-from hyperswath_core.tiling import spans
+from hyperswath_core.arrays import Array, spans
+from hyperswath_core.model.student import Student
+from hyperswath_core.sensor.calibration import Calibration
 from hyperswath_runtime.backends.base import BATCH_PIXELS, Backend
-from hyperswath_runtime.onnx_session import open_session
-from hyperswath_runtime.student_graph import student_graph
+from hyperswath_runtime.backends.onnx_session import open_session
+from hyperswath_runtime.backends.student_graph import student_graph
 
 
 class OnnxBackend(Backend):

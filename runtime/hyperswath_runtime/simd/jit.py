@@ -18,14 +18,15 @@ _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 @cache
 def _sources_digest(package: Path) -> str:
-    sources = [path for at in (Path(__file__).parent, package) for path in sorted(at.glob("*.py"))]
+    folders = Path(__file__).parent, package, package.parent
+    sources = [path for folder in folders for path in sorted(folder.glob("*.py"))]
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
 
 
 class _PackageCache(FunctionCache):  # type: ignore[misc]
     """Numba's own key covers the function's file, but not the helpers that it inlines.
 
-    This one covers the function's package and this package, so a kernel may inline from both.
+    This one covers the function's folder, the one above it and `simd`. Kernels may inline from all.
     """
 
     def _index_key(self, sig: Any, codegen: Any) -> Any:
@@ -43,7 +44,7 @@ def kernel(function: Function) -> Function:
     return cast(Function, dispatcher)
 
 
-def step(function: Function) -> Function:
+def inlined(function: Function) -> Function:
     """A compiled function that only kernels call, inlined so that vectors stay in registers."""
     return cast(
         Function, numba.njit(function, forceinline=True, no_cpython_wrapper=True, **_OPTIONS)

@@ -6,11 +6,11 @@ from functools import cached_property
 import numpy as np
 
 from hyperswath_core.arrays import Array
-from hyperswath_core.thresholds import RATES, Thresholds
+from hyperswath_core.model.thresholds import RATES, Thresholds
 from hyperswath_runtime.stim.descriptors import Descriptors
 from hyperswath_runtime.stim.fusion import Fusion, Kind
 from hyperswath_runtime.stim.scene_statistics import centre_and_spread
-from hyperswath_runtime.stim.source import Source
+from hyperswath_runtime.stim.tiled_cube import TiledCube
 
 SAMPLE_PIXELS = 1 << 18
 LEAST_SPREADS = np.array([0.05, 1.0, 1.0])  # so that a flat scene does not magnify rounding
@@ -57,7 +57,7 @@ class Baseline:
 
     @classmethod
     def of(
-        cls, fusion: Fusion, source: Source, descriptors: Descriptors, values: Array
+        cls, fusion: Fusion, source: TiledCube, descriptors: Descriptors, values: Array
     ) -> "Baseline":
         """From the descriptors' `values` over all of the source."""
         scaling, bands = Scaling.fit(fusion.kind, values), source.cube.shape[2]

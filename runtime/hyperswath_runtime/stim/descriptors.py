@@ -6,14 +6,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hyperswath_core.arrays import Array
-from hyperswath_core.calibration import Calibration
+from hyperswath_core.sensor.calibration import Calibration
 from hyperswath_runtime.simd.jit import kernel
 from hyperswath_runtime.stim.gram_kernels import solve_windows
 from hyperswath_runtime.stim.layout import aligned, lay_out
-from hyperswath_runtime.stim.reach import RADIUS, check_radius, reach_of
 from hyperswath_runtime.stim.scene_statistics import Whitening, fit_background
-from hyperswath_runtime.stim.source import ALL, Source, Tile, check_cube
+from hyperswath_runtime.stim.tiled_cube import ALL, Tile, TiledCube, check_cube
 from hyperswath_runtime.stim.window_kernels import band_entropy, box_sums, distances_to_mean
+from hyperswath_runtime.stim.window_size import RADIUS, check_radius, reach_of
 
 NAMES = ("spatial energy", "spectral uncertainty", "statistical divergence")
 LEAST_RIDGE = 1e-8  # of the background's; it gives a flat window a covariance
@@ -31,7 +31,7 @@ def stim_descriptors(cube: ArrayLike, radius: int = RADIUS, *, threads: int | No
     cube = np.asarray(cube)
     check_radius(radius)
     check_cube(cube, Calibration())
-    source = Source(cube, Calibration(), np.arange(cube.shape[2]), threads)
+    source = TiledCube(cube, Calibration(), np.arange(cube.shape[2]), threads)
     return Descriptors(Whitening.of(fit_background(source)), radius).of(source)
 
 
@@ -42,7 +42,7 @@ class Descriptors:
     guarded: bool = False
     divergence: bool = True  # the costly one; when guarded it can be left at zero
 
-    def of(self, source: Source, lines: slice = ALL) -> Array:
+    def of(self, source: TiledCube, lines: slice = ALL) -> Array:
         first, stop, _ = lines.indices(len(source.cube))
         out = np.empty((max(0, stop - first), source.cube.shape[1], len(NAMES)), np.float32)
         tiles = source.map(lambda tile: self._of_tile(source, tile), lines, tall=self.guarded)
@@ -50,7 +50,7 @@ class Descriptors:
             out[down.start - first : down.stop - first, across] = values
         return out
 
-    def _of_tile(self, source: Source, tile: Tile) -> Array:
+    def _of_tile(self, source: TiledCube, tile: Tile) -> Array:
         scene, radius, bands = self.whitening, int(self.radius), len(source.used)
         reach = reach_of(radius, self.guarded)
         spectra, valid = lay_out(*source.read(tile, reach), scene.mean)

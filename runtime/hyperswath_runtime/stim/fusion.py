@@ -9,8 +9,8 @@ import msgspec
 
 from hyperswath_core.errors import InputError
 from hyperswath_core.files import atomic_path
-from hyperswath_core.thresholds import RATES
-from hyperswath_runtime.stim.reach import RADIUS, check_radius, reach_of
+from hyperswath_core.model.thresholds import RATES
+from hyperswath_runtime.stim.window_size import RADIUS, check_radius, reach_of
 
 Kind = Literal["default", "paper"]
 Weights = tuple[float, float, float]

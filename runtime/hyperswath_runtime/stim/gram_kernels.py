@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from hyperswath_core.arrays import Array
-from hyperswath_runtime.simd.jit import kernel, step
+from hyperswath_runtime.simd.jit import inlined, kernel
 from hyperswath_runtime.simd.machine import DOUBLE_LANES as LANES
 from hyperswath_runtime.simd.memory import Pointer, load, start_of, store
 from hyperswath_runtime.simd.vectors import (
@@ -133,7 +133,7 @@ def _solve(
             logdets[line, sample] += np.log((1 + t) / n)
 
 
-@step
+@inlined
 def _dot_lines(
     spectra: Array, upper: int, lower: int, count: int, apart: int, dots: Array, scratch: Array
 ) -> None:
@@ -154,13 +154,13 @@ def _dot_lines(
                     to[at + (j - i) * pitch + i] = block[j * SIDE + i]
 
 
-@step
+@inlined
 def _panel(row: int) -> int:
     """Where the SIDE rows from `row` start. They are stored column by column, to the diagonal."""
     return row * (row + SIDE) // 2 * LANES
 
 
-@step
+@inlined
 def _fill(
     factor: Pointer, dots: Pointer, at: int, places: Array, halves: int, present: int, shift: Any
 ) -> None:
@@ -186,7 +186,7 @@ def _fill(
             store(add(load(1, factor, to, 0), shift), factor, to, 0)
 
 
-@step
+@inlined
 def _factorise(factor: Pointer, size: int, inverses: int, least: Any) -> None:
     """Cholesky in place, which also leaves the inverses of the diagonal. No pivot is under s."""
     for row in range(0, size, SIDE):
@@ -212,7 +212,7 @@ def _factorise(factor: Pointer, size: int, inverses: int, least: Any) -> None:
                 store(multiply(values, load(1, factor, slot, 0)), factor, at + j * COLUMN, LANES)
 
 
-@step
+@inlined
 def _form(factor: Pointer, size: int, vector: int, inverses: int) -> Any:
     """v' (L L')^-1 v, by forward substitution over v."""
     total = double_zeros(1)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from hyperswath_core.arrays import Array
-from hyperswath_runtime.simd.jit import kernel, step
+from hyperswath_runtime.simd.jit import inlined, kernel
 from hyperswath_runtime.simd.machine import DOUBLE_LANES as LANES
 from hyperswath_runtime.simd.machine import OUTPUTS as ROWS
 from hyperswath_runtime.simd.memory import Pointer, load, spread, start_of, store
@@ -15,7 +15,7 @@ from hyperswath_runtime.stim.layout import RUN
 CHUNK = 128  # pixels that stay in the cache while every block of the scatter matrix reads them
 
 
-@step
+@inlined
 def _block(left: Pointer, a: Any, right: Pointer, b: Any, count: int) -> Any:
     """A ROWS x RUN block of a matrix product, as its two halves.
 
@@ -52,7 +52,7 @@ def add_scatter(values: Array, chunk: Array, origin: Array, sums: Array, scatter
     return total
 
 
-@step
+@inlined
 def _add_chunk(chunk: Array, count: int, sums: Array, scatter: Array) -> None:
     x, out, width = start_of(chunk), start_of(scatter), chunk.shape[1]
     for column in range(0, width, RUN):
@@ -124,7 +124,7 @@ def invert_factor(matrix: Array, inverse: Array, least: float) -> None:
             inverse[k, column] /= np.sqrt(pivot)
 
 
-@step
+@inlined
 def _take_away(target: Array, ratio: float, source: Array) -> None:
     for i in range(len(target)):
         target[i] -= ratio * source[i]

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from hyperswath_core.arrays import Array
-from hyperswath_core.background import MAD_TO_SIGMA, Background
+from hyperswath_core.scenes.background import MAD_TO_SIGMA, BackgroundStats
 from hyperswath_runtime.stim.layout import RUN, aligned, lay_out, padded
 from hyperswath_runtime.stim.matrix_kernels import (
     CHUNK,
@@ -14,7 +14,7 @@ from hyperswath_runtime.stim.matrix_kernels import (
     pool_moments,
     whiten,
 )
-from hyperswath_runtime.stim.source import Source, Tile
+from hyperswath_runtime.stim.tiled_cube import Tile, TiledCube
 from hyperswath_runtime.stim.window_kernels import RIDGE
 
 SAMPLE_PIXELS = 1 << 16
@@ -28,7 +28,7 @@ MOST_OUTLIERS = 0.03  # of the pixels; more are background, such as the shore of
 class Whitening:
     """By the background's covariance with a ridge, by default the paper's.
 
-    Unlike `Background.whitener` the matrix is triangular, which halves the work.
+    Unlike `BackgroundStats.whitener` the matrix is triangular, which halves the work.
     """
 
     mean: Array
@@ -38,7 +38,7 @@ class Whitening:
     inverse_trace: float
 
     @classmethod
-    def of(cls, background: Background, share: float = RIDGE) -> "Whitening":
+    def of(cls, background: BackgroundStats, share: float = RIDGE) -> "Whitening":
         bands, width = len(background.mean), padded(len(background.mean))
         # A background with no variance has no scale but its level, if that.
         scale = np.trace(background.covariance) / bands or 1e-6 * np.square(background.mean).mean()
@@ -56,7 +56,7 @@ class Whitening:
         return norms.reshape(valid.shape)
 
 
-def fit_background(source: Source, skipped: Array | None = None) -> Background:
+def fit_background(source: TiledCube, skipped: Array | None = None) -> BackgroundStats:
     """Of the valid pixels, apart from a (lines, samples) mask of skipped ones."""
     bands, width = len(source.used), padded(len(source.used))
 
@@ -73,10 +73,10 @@ def fit_background(source: Source, skipped: Array | None = None) -> Background:
     total, mean, scatter = 0.0, np.zeros(bands), np.zeros((bands, bands))
     for _, its in source.map(moments, tall=True):
         total = pool_moments(total, mean, scatter, *its)
-    return Background(mean, (np.tril(scatter) + np.tril(scatter, -1).T) / max(total - 1, 1))
+    return BackgroundStats(mean, (np.tril(scatter) + np.tril(scatter, -1).T) / max(total - 1, 1))
 
 
-def fit_without_outliers(source: Source) -> Background:
+def fit_without_outliers(source: TiledCube) -> BackgroundStats:
     """From lines spread over the cube, less the pixels that stand far out.
 
     Left in, anomalies widen the covariance in their own direction, and so hide themselves.

@@ -6,16 +6,16 @@ from pathlib import Path
 import numpy as np
 
 from hyperswath_core.arrays import Array
-from hyperswath_core.background import Background
-from hyperswath_core.calibration import Calibration
 from hyperswath_core.errors import InputError
-from hyperswath_core.model import Bands
-from hyperswath_core.scene import Scene
+from hyperswath_core.scenes.background import BackgroundStats
+from hyperswath_core.scenes.scene import Scene
+from hyperswath_core.sensor.bands import Bands
+from hyperswath_core.sensor.calibration import Calibration
 from hyperswath_runtime.stim.baseline import Baseline
 from hyperswath_runtime.stim.descriptors import Descriptors
 from hyperswath_runtime.stim.fusion import DEFAULT, Fusion
 from hyperswath_runtime.stim.scene_statistics import Whitening, fit_background, fit_without_outliers
-from hyperswath_runtime.stim.source import ALL, Source, check_cube
+from hyperswath_runtime.stim.tiled_cube import ALL, TiledCube, check_cube
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +49,7 @@ class Stim:
     def survey(self, cube: Array) -> tuple[Baseline, Array]:
         """The baseline of a cube, and its (lines, samples, 3) descriptors."""
         used, mean, covariance = self.statistics(cube)
-        source = Source(cube, self.calibration, used, self.threads)
+        source = TiledCube(cube, self.calibration, used, self.threads)
         descriptors = self.descriptors(mean, covariance)
         values = descriptors.of(source, ALL)
         return Baseline.of(self.fusion, source, descriptors, values), values
@@ -60,13 +60,13 @@ class Stim:
         used = np.flatnonzero(Scene(Path(), cube, self.bands, self.calibration).usable_bands())
         used = used if len(used) else np.arange(cube.shape[2])  # in a flat tile no band varies
         fit = fit_without_outliers if self.fusion.kind == "default" else fit_background
-        background = fit(Source(cube, self.calibration, used, self.threads))
+        background = fit(TiledCube(cube, self.calibration, used, self.threads))
         return used, background.mean, background.covariance
 
     def descriptors(self, mean: Array, covariance: Array) -> Descriptors:
         fusion, guarded = self.fusion, self.fusion.kind == "default"
         divergence = self.every_descriptor or not guarded or fusion.weights[2] > 0
-        whitening = Whitening.of(Background(mean, covariance))
+        whitening = Whitening.of(BackgroundStats(mean, covariance))
         return Descriptors(whitening, fusion.radius, guarded, divergence)
 
     def describe(self, cube: Array, baseline: Baseline, lines: slice = ALL) -> Array:
@@ -78,5 +78,5 @@ class Stim:
             )
         if not len(baseline.sample):
             raise InputError("The background has no valid pixel.")
-        source = Source(cube, self.calibration, baseline.used, self.threads)
+        source = TiledCube(cube, self.calibration, baseline.used, self.threads)
         return baseline.descriptors.of(source, lines)

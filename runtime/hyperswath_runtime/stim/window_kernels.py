@@ -7,7 +7,7 @@ from its edges.
 import numpy as np
 
 from hyperswath_core.arrays import Array
-from hyperswath_runtime.simd.jit import kernel, step
+from hyperswath_runtime.simd.jit import inlined, kernel
 from hyperswath_runtime.simd.machine import DOUBLE_LANES as LANES
 from hyperswath_runtime.simd.memory import Pointer, load, start_of, store
 from hyperswath_runtime.simd.vectors import (
@@ -39,7 +39,7 @@ def box_sums(values: Array, reach: int, radius: int, sums: Array) -> None:
             _add_to(sums[line], columns[j:])
 
 
-@step
+@inlined
 def _add_to(target: Array, source: Array) -> None:
     for i in range(len(target)):
         target[i] += source[i]
@@ -95,7 +95,7 @@ def band_entropy(
             entropy[line, done] = excess + bands * np.log(ridge)
 
 
-@step
+@inlined
 def _sum_of_log1p(values: Pointer, at: int, count: int, scale: float) -> float:
     """The sum of log(1 + scale value). The values are overwritten."""
     total = 0.0
@@ -146,7 +146,7 @@ def distances_to_mean(
             distances[line, sample] = sum_of_lanes(add(part(total, 0, 1), part(total, 1, 1)))
 
 
-@step
+@inlined
 def _slide(
     rows: Pointer, sums: Pointer, to: int, size: int, index: int, first: int, radius: int
 ) -> None:

@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from hyperswath_core.arrays import Array
-from hyperswath_core.calibration import Calibration
-from hyperswath_core.student import Student
-from hyperswath_core.tiling import spans
+from hyperswath_core.arrays import Array, spans
+from hyperswath_core.model.student import Student
+from hyperswath_core.sensor.calibration import Calibration
 from hyperswath_runtime.backends.base import BATCH_PIXELS, Backend
 from hyperswath_runtime.backends.cpu.lines_kernel import JOB, score_lines, scratch_size
 from hyperswath_runtime.backends.cpu.packing import Network, address

@@ -12,7 +12,7 @@ import numpy as np
 from hyperswath_core.arrays import Array
 from hyperswath_runtime.backends.cpu.formulas import gelu, if_valid, norm_scale, screen, validity
 from hyperswath_runtime.backends.cpu.packing import network_at
-from hyperswath_runtime.simd.jit import kernel, step
+from hyperswath_runtime.simd.jit import inlined, kernel
 from hyperswath_runtime.simd.machine import LANES, OUTPUTS, PARTS, TILE
 from hyperswath_runtime.simd.memory import (
     Pointer,
@@ -41,7 +41,7 @@ JOB = np.dtype(
 job_at = viewer(JOB)
 
 
-@step
+@inlined
 def _locate(job: Any, piece: int) -> tuple[int, int, int]:
     """The piece's line, first sample and number of samples."""
     strip, rest = divmod(piece, STRIP * job.lines)
@@ -50,7 +50,7 @@ def _locate(job: Any, piece: int) -> tuple[int, int, int]:
     return line, sample, min(LANES, job.samples - sample)
 
 
-@step
+@inlined
 def _sources(net: Any, job: Any, piece: int) -> tuple[int, int, int]:
     """The addresses of the piece's first value and its calibration, and its number of samples."""
     line, sample, count = _locate(job, piece)
@@ -58,7 +58,7 @@ def _sources(net: Any, job: Any, piece: int) -> tuple[int, int, int]:
     return start, net.affine + 4 * net.column_step * (sample // LANES), count
 
 
-@step
+@inlined
 def _gather(job: Any, bands: int, start: int, count: int, part: Pointer) -> None:
     """A piece's stored values as float32, one register per band."""
     if job.sample_stride == job.itemsize:
@@ -75,7 +75,7 @@ def _gather(job: Any, bands: int, start: int, count: int, part: Pointer) -> None
         store(transpose(load(LANES, part, at, LANES)), part, at, LANES)
 
 
-@step
+@inlined
 def _calibrate(net: Any, job: Any, affine: Pointer, part: Pointer) -> Any:
     """Turn a piece's values into the student's centred inputs, and give its `validity`."""
     used, ignore = longs_at(net.used), job.ignore
@@ -87,7 +87,7 @@ def _calibrate(net: Any, job: Any, affine: Pointer, part: Pointer) -> Any:
     return validity(low, high, job.saturation)
 
 
-@step
+@inlined
 def _dense(
     inputs: Pointer,
     layout: tuple[int, int, int],
@@ -111,7 +111,7 @@ def _dense(
     store(sums, outputs, first * TILE, LANES)
 
 
-@step
+@inlined
 def _upcoming(net: Any, job: Any, pieces: range, turn: int) -> tuple[int, int]:
     """The address and step of the piece to prefetch during one block of the first layer."""
     if turn >= len(pieces):
@@ -120,7 +120,7 @@ def _upcoming(net: Any, job: Any, pieces: range, turn: int) -> tuple[int, int]:
     return _sources(net, job, pieces.start + turn)[0], stride
 
 
-@step
+@inlined
 def _normalise(net: Any, wide: Pointer) -> Any:
     """LayerNorm and GELU in place. Gives LayerNorm's factor."""
     squares = filled(PARTS, 0.0)
@@ -135,7 +135,7 @@ def _normalise(net: Any, wide: Pointer) -> Any:
     return scale
 
 
-@step
+@inlined
 def _finish(net: Any, job: Any, pieces: range, narrow: Pointer, factor: Any, row: Pointer) -> None:
     """The last GELU and layer, written to the pieces' places among the scores."""
     for unit in range(net.narrow):
@@ -159,7 +159,7 @@ def scratch_size(bands: int, wide: int, narrow: int) -> int:
     return (bands + LANES + wide + narrow + 2 * OUTPUTS + 1) * TILE + 16
 
 
-@step
+@inlined
 def _claim(work: int, total: int) -> range:
     first = fetch_add(longs_at(work), PARTS)
     return range(first, min(first + PARTS, total))

@@ -3,8 +3,8 @@
 import numpy as np
 
 from hyperswath_core.arrays import Array
-from hyperswath_core.calibration import Calibration
-from hyperswath_core.student import Student
+from hyperswath_core.model.student import Student
+from hyperswath_core.sensor.calibration import Calibration
 from hyperswath_runtime.simd.machine import LANES, OUTPUTS
 from hyperswath_runtime.simd.memory import viewer
 

@@ -5,7 +5,7 @@ from hyperswath_runtime.backends.cpu.formulas import gelu, if_valid, norm_scale,
 from hyperswath_runtime.backends.cpu.packing import SPECTRUM_OUTPUTS as OUTPUTS
 from hyperswath_runtime.backends.cpu.packing import SPECTRUM_PARTS as PARTS
 from hyperswath_runtime.backends.cpu.packing import network_at
-from hyperswath_runtime.simd.jit import kernel, step
+from hyperswath_runtime.simd.jit import inlined, kernel
 from hyperswath_runtime.simd.machine import LANES
 from hyperswath_runtime.simd.memory import (
     Pointer,
@@ -29,7 +29,7 @@ from hyperswath_runtime.simd.vectors import (
 AHEAD = 1536  # bytes; the weights come from L2, and the processor alone fetches them too late
 
 
-@step
+@inlined
 def _dense(inputs: Pointer, count: int, address: int, outputs: Pointer, units: int) -> None:
     weights = floats_at(address)
     for first in range(0, units, OUTPUTS):

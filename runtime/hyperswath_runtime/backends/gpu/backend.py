@@ -10,11 +10,11 @@ from typing import Any, ClassVar
 import numpy as np
 
 from hyperswath_core.arrays import Array
-from hyperswath_core.calibration import Calibration
-from hyperswath_core.student import Student
+from hyperswath_core.model.student import Student
+from hyperswath_core.sensor.calibration import Calibration
 from hyperswath_runtime.backends.base import Backend
 from hyperswath_runtime.backends.gpu.driver import Gpu, Handle, first_gpu
-from hyperswath_runtime.backends.gpu.lane import FLOATS, Form, Lane, Scorer
+from hyperswath_runtime.backends.gpu.gpu_queue import FLOATS, BatchLayout, BatchScorer, GpuQueue
 
 LEAST_BATCH_BYTES = 1 << 20  # fewer are staged sooner than another thread starts
 LEAST_SPLIT_PIXELS = 2000  # fewer are copied sooner than a second lane starts
@@ -36,108 +36,118 @@ class GpuBackend(Backend):
         self.gpu = gpu or first_gpu()
         self.gpu.enter()
         self._lock = Lock()
-        self._lanes: dict[tuple[np.dtype[Any], bool], Lane] = {}
+        self._queues: dict[tuple[np.dtype[Any], bool], GpuQueue] = {}
         # The caller's second, which copies as the first computes, and one for each helper thread.
-        self._more_lanes: dict[tuple[int, Form], Lane] = {}
+        self._more_queues: dict[tuple[int, BatchLayout], GpuQueue] = {}
         self._repeatable: object = None  # the last array's layout, if `_repeat` can do the same
-        self._shares: list[tuple[Lane, int, int]] = []  # of that array: offset in bytes, and scores
+        self._shares: list[
+            tuple[GpuQueue, int, int]
+        ] = []  # of that array: offset in bytes, and scores
         self._helpers = min(threads, self.most_threads) - 1
         self._pool = ThreadPoolExecutor(max(1, self._helpers), "hyperswath-gpu")
 
     @abstractmethod
-    def form(self, dtype: np.dtype[Any], bil: bool) -> Form:
+    def layout(self, dtype: np.dtype[Any], bil: bool) -> BatchLayout:
         """How the GPU takes lines that the caller has in this type and order."""
 
     @abstractmethod
-    def scorer(self, form: Form, stream: Handle) -> Scorer:
+    def scorer(self, layout: BatchLayout, stream: Handle) -> BatchScorer:
         """Each has its own working memory, so that several can run at once."""
 
-    def first_lane(self, form: Form, example: Array) -> Lane:
+    def first_queue(self, layout: BatchLayout, example: Array) -> GpuQueue:
         """Called at the first lines of each form."""
-        return Lane(self, form)
+        return self._new_queue(layout)
 
     def score(self, parts: Sequence[Array]) -> Array:
         first = parts[0]
-        layout = len(parts), first.shape, first.strides, first.dtype
+        array_layout = len(parts), first.shape, first.strides, first.dtype
         with self._lock:
             self.gpu.enter()
-            if layout == self._repeatable:
+            if array_layout == self._repeatable:
                 return self._repeat(first)
             self._repeatable = None
             key = first.dtype, abs(first.strides[1]) < abs(first.strides[2])
-            if key not in self._lanes:
-                self._lanes[key] = self.first_lane(self.form(*key), first)
+            if key not in self._queues:
+                self._queues[key] = self.first_queue(self.layout(*key), first)
             scores = np.empty((sum(map(len, parts)), first.shape[1], self.student.classes), FLOATS)
-            jobs, lanes = self._score(self._lanes[key], parts, scores)
-            if len(parts) == 1 and len(jobs) == len(lanes) and all(x.sent for x in lanes):
+            jobs, queues = self._score(self._queues[key], parts, scores)
+            if len(parts) == 1 and len(jobs) == len(queues) and all(x.sent for x in queues):
                 self._shares = [
-                    (lane, lane.sent[0] - first.ctypes.data, len(job[1]))
-                    for lane, job in zip(lanes, jobs, strict=True)
-                    if lane.sent
+                    (queue, queue.sent[0] - first.ctypes.data, len(job[1]))
+                    for queue, job in zip(queues, jobs, strict=True)
+                    if queue.sent
                 ]
-                self._repeatable = layout
+                self._repeatable = array_layout
         return scores
 
     def _score(
-        self, lane: Lane, parts: Sequence[Array], scores: Array
-    ) -> tuple[list[Job], list[Lane]]:
+        self, queue: GpuQueue, parts: Sequence[Array], scores: Array
+    ) -> tuple[list[Job], list[GpuQueue]]:
         """Fill `scores`, and give the batches and the caller's lanes."""
-        form, rest, jobs, (lines, samples, classes) = lane.form, scores.ravel(), [], scores.shape
+        layout, rest, jobs, (lines, samples, classes) = (
+            queue.layout,
+            scores.ravel(),
+            [],
+            scores.shape,
+        )
         # One core fills pinned memory several times slower than the bus empties it.
-        large = lines * samples * lane.pixel_bytes > 2 * LEAST_BATCH_BYTES
+        large = lines * samples * queue.pixel_bytes > 2 * LEAST_BATCH_BYTES
         if large:
             most = max(
-                -(-lines // self.most_threads) * samples, LEAST_BATCH_BYTES // lane.pixel_bytes
+                -(-lines // self.most_threads) * samples, LEAST_BATCH_BYTES // queue.pixel_bytes
             )
         else:
             most = max(round(FIRST_SHARE * lines) * samples, LEAST_SPLIT_PIXELS)
-        for batch in _batches(parts, min(most, form.capacity)):
+        for batch in _batches(parts, min(most, layout.capacity)):
             count = sum(map(len, batch)) * batch[0].shape[1] * classes
             jobs.append((batch, rest[:count]))
             rest = rest[count:]
-        if large and lane.takes_as_it_is(jobs[0][0]):
+        if large and queue.takes_as_it_is(jobs[0][0]):
             large = not self.gpu.is_pinned(parts[0].ctypes.data)
-        lanes, queue = [lane, self._lane(form)] if jobs[1:] else [lane], iter(jobs)
+        queues, pending = [queue, self._queue(layout)] if jobs[1:] else [queue], iter(jobs)
         helpers = [
-            self._pool.submit(self._help, form, queue)
+            self._pool.submit(self._help, layout, pending)
             for _ in range(min(self._helpers, len(jobs) - 1) if large else 0)
         ]
-        _work(lanes, queue, stage=bool(helpers))
+        _work(queues, pending, stage=bool(helpers))
         for helper in helpers:
             if not helper.cancel():
                 helper.result()
-        return jobs, [] if helpers else lanes
+        return jobs, [] if helpers else queues
 
     def _repeat(self, lines: Array) -> Array:
         """A camera's batches are all alike, and working out their copies is a tenth of the time."""
         address = lines.ctypes.data
-        for lane, offset, _ in self._shares:
-            lane.repeat(address + offset)
+        for queue, offset, _ in self._shares:
+            queue.repeat(address + offset)
         scores = np.empty((*lines.shape[:2], self.student.classes), FLOATS)
         rest = scores.ravel()
-        for lane, _, count in self._shares:
-            lane.finish(rest[:count])
+        for queue, _, count in self._shares:
+            queue.finish(rest[:count])
             rest = rest[count:]
         return scores
 
-    def _help(self, form: Form, jobs: Iterator[Job]) -> None:
+    def _help(self, layout: BatchLayout, jobs: Iterator[Job]) -> None:
         self.gpu.enter()
-        _work([self._lane(form, get_ident())], jobs, stage=True)
+        _work([self._queue(layout, get_ident())], jobs, stage=True)
 
-    def _lane(self, form: Form, owner: int = 0) -> Lane:
-        if (owner, form) not in self._more_lanes:
-            self._more_lanes[owner, form] = Lane(self, form)
-        return self._more_lanes[owner, form]
+    def _new_queue(self, layout: BatchLayout) -> GpuQueue:
+        return GpuQueue(self.gpu, self.student, layout, self.scorer, self.replayable)
+
+    def _queue(self, layout: BatchLayout, owner: int = 0) -> GpuQueue:
+        if (owner, layout) not in self._more_queues:
+            self._more_queues[owner, layout] = self._new_queue(layout)
+        return self._more_queues[owner, layout]
 
 
-def _work(lanes: Sequence[Lane], jobs: Iterator[Job], stage: bool) -> None:
-    due: dict[Lane, Array] = {}
-    for lane in cycle(lanes):
-        if lane in due:
-            lane.finish(due.pop(lane))
+def _work(queues: Sequence[GpuQueue], jobs: Iterator[Job], stage: bool) -> None:
+    due: dict[GpuQueue, Array] = {}
+    for queue in cycle(queues):
+        if queue in due:
+            queue.finish(due.pop(queue))
         if job := next(jobs, None):
-            lane.start(job[0], stage)
-            due[lane] = job[1]
+            queue.start(job[0], stage)
+            due[queue] = job[1]
         elif not due:
             return
 

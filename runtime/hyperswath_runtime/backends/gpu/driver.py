@@ -1,9 +1,8 @@
-"""The part of the CUDA driver's API that we use. The driver comes with the GPU."""
+"""The GPU's memory, streams and graphs, through NVIDIA's bindings for the CUDA driver."""
 
 import ctypes
 import weakref
 from collections.abc import Callable, Sequence
-from ctypes import byref, c_char_p, c_int, c_size_t, c_uint64, c_void_p
 from functools import cache
 from typing import Any
 
@@ -12,20 +11,13 @@ import numpy as np
 from hyperswath_core.arrays import Array
 from hyperswath_core.errors import BackendError
 
-LIBRARY = "libcuda.so.1"
-# Values of cuda.h.
-COMPUTE_CAPABILITY = (75, 76)
-MAX_DYNAMIC_SHARED_SIZE = 8
-STREAM_NON_BLOCKING = 1
-CAPTURE_RELAXED = 2  # so that the collector may free memory during a capture
-HOST_ALLOC_PORTABLE_AND_MAPPED = 3
-POINTER_MEMORY_TYPE = 2
+DRIVER_LIBRARY = "libcuda.so.1"
 
 Work = Callable[[], object]  # puts work on a stream, and does not wait for it
 
 
-class Handle(c_void_p):
-    """A stream, graph or device address, which the driver gets back when this dies."""
+class Handle(ctypes.c_void_p):
+    """A stream, graph or device address. The driver frees it when this object is collected."""
 
     owner: object  # what has to live as long
 
@@ -38,107 +30,116 @@ class Gpu:
 
     def __init__(self) -> None:
         try:
-            # `_brief` keeps Python's lock, which takes longer to get back than those calls last.
-            self._library, self._brief = ctypes.CDLL(LIBRARY), ctypes.PyDLL(LIBRARY)
-            self._call("cuInit", 0)
-        except (OSError, BackendError) as error:
+            ctypes.CDLL(DRIVER_LIBRARY)  # without it, importing the bindings would waste 70 ms
+            from cuda.bindings import driver
+
+            self._cuda = cuda = driver
+            self._call(cuda.cuInit, 0)
+        except (OSError, RuntimeError) as error:
             raise BackendError(
                 f"No NVIDIA GPU with a working driver was found ({error})."
             ) from None
-        device, self._context, name = c_int(), c_void_p(), ctypes.create_string_buffer(256)
-        self._call("cuDeviceGet", byref(device), 0)
-        self._call("cuDevicePrimaryCtxRetain", byref(self._context), device)
-        self._call("cuDeviceGetName", name, len(name), device)
-        major, minor = c_int(), c_int()
-        for part, attribute in zip((major, minor), COMPUTE_CAPABILITY, strict=True):
-            self._call("cuDeviceGetAttribute", byref(part), attribute, device)
-        self.name, self.capability = name.value.decode(), 10 * major.value + minor.value
+        device, attribute = self._call(cuda.cuDeviceGet, 0), cuda.CUdevice_attribute
+        self._context = self._call(cuda.cuDevicePrimaryCtxRetain, device)
+        self.name: str = self._call(cuda.cuDeviceGetName, 256, device).split(b"\0")[0].decode()
+        major, minor = (
+            self._call(cuda.cuDeviceGetAttribute, part, device)
+            for part in (
+                attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR,
+                attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR,
+            )
+        )
+        self.capability: int = 10 * major + minor
         self.enter()
 
     def enter(self) -> None:
         """A thread calls this before it uses the GPU."""
-        self._check(self._brief.cuCtxSetCurrent(self._context), "cuCtxSetCurrent")
+        self._call(self._cuda.cuCtxSetCurrent, self._context)
 
     def allocate(self, size: int) -> Handle:
-        return self._create("cuMemAlloc_v2", "cuMemFree_v2", c_size_t(size))
+        return self._create(self._cuda.cuMemAlloc, self._cuda.cuMemFree, size)
 
     def upload(self, array: Array) -> Handle:
         array, memory = np.ascontiguousarray(array), self.allocate(array.nbytes)
-        self._call("cuMemcpyHtoD_v2", memory, c_void_p(array.ctypes.data), c_size_t(array.nbytes))
+        self._call(self._cuda.cuMemcpyHtoD, int(memory), array.ctypes.data, array.nbytes)
         self.wait(Handle())  # from pageable memory, that call returns before the data arrives
         return memory
 
     def pinned(self, size: int) -> Array:
         """Page-locked bytes, which the GPU can reach at the same address."""
-        flags = HOST_ALLOC_PORTABLE_AND_MAPPED
-        memory = self._create("cuMemHostAlloc", "cuMemFreeHost", c_size_t(size), flags)
+        cuda = self._cuda
+        flags = cuda.CU_MEMHOSTALLOC_PORTABLE | cuda.CU_MEMHOSTALLOC_DEVICEMAP
+        memory = self._create(cuda.cuMemHostAlloc, cuda.cuMemFreeHost, size, flags)
         view: Any = (ctypes.c_uint8 * size).from_address(int(memory))
         view.owner = memory
         return np.frombuffer(view, np.uint8)
 
     def is_pinned(self, address: int) -> bool:
         """The driver refuses to describe any other host memory."""
-        ask = self._brief.cuPointerGetAttribute
-        return not ask(byref(c_int()), POINTER_MEMORY_TYPE, c_uint64(address))
+        memory_type = self._cuda.CUpointer_attribute.CU_POINTER_ATTRIBUTE_MEMORY_TYPE
+        return not self._cuda.cuPointerGetAttribute(memory_type, address)[0]
 
     def stream(self) -> Handle:
-        return self._create("cuStreamCreate", "cuStreamDestroy_v2", STREAM_NON_BLOCKING)
+        flags = int(self._cuda.CUstream_flags.CU_STREAM_NON_BLOCKING)
+        return self._create(self._cuda.cuStreamCreate, self._cuda.cuStreamDestroy, flags)
 
-    def copy(self, target: Handle, source: int, size: int, stream: Handle, pinned: bool) -> None:
+    def copy(self, target: Handle, source: int, size: int, stream: Handle) -> None:
         """To the GPU. Pinned memory is read later; the driver stages other memory at once."""
-        copy = (self._brief if pinned else self._library).cuMemcpyHtoDAsync_v2
-        self._check(copy(target, c_void_p(source), c_size_t(size), stream), "cuMemcpyHtoDAsync")
+        self._call(self._cuda.cuMemcpyHtoDAsync, int(target), source, size, int(stream))
 
     def wait(self, stream: Handle) -> None:
-        self._call("cuStreamSynchronize", stream)
+        self._call(self._cuda.cuStreamSynchronize, int(stream))
 
     def capture(self, work: Work, stream: Handle) -> Work:
         """The same work as one CUDA graph."""
-        graph = c_void_p()
-        self._call("cuStreamBeginCapture_v2", stream, CAPTURE_RELAXED)
+        cuda = self._cuda
+        # Relaxed, so that Python's collector may free memory during a capture.
+        relaxed = cuda.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
+        self._call(cuda.cuStreamBeginCapture, int(stream), relaxed)
         try:
             work()
         finally:
-            self._call("cuStreamEndCapture", stream, byref(graph))
-        ready = self._create("cuGraphInstantiateWithFlags", "cuGraphExecDestroy", graph, c_uint64())
-        self._call("cuGraphDestroy", graph)
-        return lambda: self._check(self._brief.cuGraphLaunch(ready, stream), "cuGraphLaunch")
+            graph = self._call(cuda.cuStreamEndCapture, int(stream))
+        ready = self._create(cuda.cuGraphInstantiate, cuda.cuGraphExecDestroy, graph, 0)
+        self._call(cuda.cuGraphDestroy, graph)
+        return lambda: self._call(cuda.cuGraphLaunch, int(ready), int(stream))
 
     def load(
         self, cubin: bytes, name: str, threads: int, shared_bytes: int
     ) -> Callable[[int, Sequence[Any], Handle], None]:
-        """A launcher, which takes the number of blocks, ctypes arguments and a stream."""
-        module, function = self._create("cuModuleLoadData", "cuModuleUnload", cubin), Handle()
-        self._call("cuModuleGetFunction", byref(function), module, name.encode())
-        self._call("cuFuncSetAttribute", function, MAX_DYNAMIC_SHARED_SIZE, shared_bytes)
+        """A kernel's launcher, which takes the number of blocks, ctypes arguments and a stream."""
+        cuda = self._cuda
+        module = self._create(cuda.cuModuleLoadData, cuda.cuModuleUnload, cubin)
+        function = Handle(int(self._call(cuda.cuModuleGetFunction, int(module), name.encode())))
         function.owner = module
+        shared = cuda.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+        self._call(cuda.cuFuncSetAttribute, int(function), shared, shared_bytes)
 
         def launch(blocks: int, arguments: Sequence[Any], stream: Handle) -> None:
-            places = (c_void_p * len(arguments))(*map(ctypes.addressof, arguments))
-            sizes = (blocks, 1, 1, threads, 1, 1, shared_bytes)
-            self._call("cuLaunchKernel", function, *sizes, stream, places, None)
+            places = (ctypes.c_void_p * len(arguments))(*map(ctypes.addressof, arguments))
+            sizes, given = (blocks, 1, 1, threads, 1, 1, shared_bytes), ctypes.addressof(places)
+            self._call(cuda.cuLaunchKernel, int(function), *sizes, int(stream), given, 0)
 
         return launch
 
-    def _create(self, make: str, release: str, *arguments: Any) -> Handle:
-        handle = Handle()
-        self._call(make, byref(handle), *arguments)
-        weakref.finalize(handle, self._release, release, handle.value).atexit = False
+    def _create(self, make: Any, release: Any, *arguments: Any) -> Handle:
+        handle = Handle(int(self._call(make, *arguments)))
+        weakref.finalize(handle, self._release, release, int(handle)).atexit = False
         return handle
 
-    def _release(self, function: str, value: int | None) -> None:
+    def _release(self, release: Any, value: int) -> None:
         # The collector may run this on any thread, and nothing can be done if it fails.
-        self._library.cuCtxPushCurrent_v2(self._context)
-        getattr(self._library, function)(c_void_p(value))
-        self._library.cuCtxPopCurrent_v2(byref(c_void_p()))
+        self._cuda.cuCtxPushCurrent(self._context)
+        release(value)
+        self._cuda.cuCtxPopCurrent()
 
-    def _call(self, function: str, *arguments: Any) -> None:
-        self._check(getattr(self._library, function)(*arguments), function)
-
-    def _check(self, status: int, function: str) -> None:
-        if status:
-            self._library.cuGetErrorString(status, byref(reason := c_char_p()))
-            raise BackendError(f"{function}: {(reason.value or b'unknown error').decode()}")
+    def _call(self, function: Any, *arguments: Any) -> Any:
+        """Give the function's result, if it has one. The bindings put a status before it."""
+        returned = function(*arguments)
+        if returned[0]:
+            reason = self._cuda.cuGetErrorString(returned[0])[1] or b"unknown error"
+            raise BackendError(f"{function.__name__}: {reason.decode()}")
+        return returned[-1]
 
 
 @cache

@@ -9,11 +9,11 @@ import numpy as np
 
 from hyperswath_core.arrays import Array
 from hyperswath_core.errors import BackendError
-from hyperswath_core.model import probability_error
+from hyperswath_core.model.model import probability_error
 from hyperswath_runtime.backends.base import BATCH_PIXELS
 from hyperswath_runtime.backends.gpu.backend import GpuBackend
 from hyperswath_runtime.backends.gpu.driver import Handle
-from hyperswath_runtime.backends.gpu.lane import FLOATS, Form, Lane, Scorer
+from hyperswath_runtime.backends.gpu.gpu_queue import FLOATS, BatchLayout, BatchScorer, GpuQueue
 from hyperswath_runtime.backends.gpu.raw_graph import (
     COUNTS,
     calibration_inputs,
@@ -44,19 +44,19 @@ class GraphBackend(GpuBackend):
     def runner(self, graph: bytes, largest: tuple[int, ...], stream: Handle) -> Runner:
         """`largest` is the shape of `raw` in a full batch."""
 
-    def form(self, dtype: np.dtype[Any], bil: bool) -> Form:
+    def layout(self, dtype: np.dtype[Any], bil: bool) -> BatchLayout:
         # A graph has one width. Without references each pixel counts as a line, so that one graph
         # serves every width.
         width, limits = self.calibration.samples or 0, self.calibration.limits(dtype)
         stored = COUNTS if np.can_cast(dtype, COUNTS) else FLOATS
-        return Form(stored, bil and width > 0, max(BATCH_PIXELS, width), *limits)
+        return BatchLayout(stored, bil and width > 0, max(BATCH_PIXELS, width), *limits)
 
-    def scorer(self, form: Form, stream: Handle) -> Scorer:
+    def scorer(self, layout: BatchLayout, stream: Handle) -> BatchScorer:
         student, width = self.student, self.calibration.samples or 1
-        kind, line = raw_input(student, width, form)
-        graph = raw_graph(student, self.calibration, form)
-        run = self.runner(graph, (form.capacity // width, *line), stream)
-        arrays = calibration_inputs(student, self.calibration, form)
+        kind, line = raw_input(student, width, layout)
+        graph = raw_graph(student, self.calibration, layout)
+        run = self.runner(graph, (layout.capacity // width, *line), stream)
+        arrays = calibration_inputs(student, self.calibration, layout)
         memory = {name: (self.gpu.upload(array), array.shape) for name, array in arrays.items()}
 
         def score(raw: int, scores: int, lines: int, samples: int) -> None:
@@ -66,13 +66,13 @@ class GraphBackend(GpuBackend):
 
         return score
 
-    def first_lane(self, form: Form, example: Array) -> Lane:
+    def first_queue(self, layout: BatchLayout, example: Array) -> GpuQueue:
         """Each form has its own graph, which the test vectors have not been through."""
-        lane, line = super().first_lane(form, example), example[:1, : form.capacity]
+        queue, line = super().first_queue(layout, example), example[:1, : layout.capacity]
         wanted = OnnxBackend(self.student, self.calibration, 1).score([line])
         scores = np.empty_like(wanted)
-        lane.start([line], stage=False)
-        lane.finish(scores.ravel())
+        queue.start([line], stage=False)
+        queue.finish(scores.ravel())
         if (error := probability_error(scores, wanted)) > FIRST_LINE_TOLERANCE:
             raise BackendError(f"The GPU and the CPU differ by {error:.2g} on the first line.")
-        return lane
+        return queue

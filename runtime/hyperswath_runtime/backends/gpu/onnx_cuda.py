@@ -5,7 +5,7 @@ from typing import Any
 
 from hyperswath_runtime.backends.gpu.driver import Handle
 from hyperswath_runtime.backends.gpu.graph_backend import GraphBackend, Runner, Tensor
-from hyperswath_runtime.onnx_session import open_cuda_session
+from hyperswath_runtime.backends.onnx_session import open_cuda_session
 
 DEVICE = "cuda"
 

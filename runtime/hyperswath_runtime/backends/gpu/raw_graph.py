@@ -7,21 +7,23 @@ import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
 from hyperswath_core.arrays import Array
-from hyperswath_core.calibration import LARGEST_VALUE, Calibration
-from hyperswath_core.student import Student
-from hyperswath_runtime.backends.gpu.lane import Form
-from hyperswath_runtime.student_graph import student_graph
+from hyperswath_core.model.student import Student
+from hyperswath_core.sensor.calibration import LARGEST_VALUE, Calibration
+from hyperswath_runtime.backends.gpu.gpu_queue import BatchLayout
+from hyperswath_runtime.backends.student_graph import student_graph
 
 COUNTS = np.dtype(np.uint16)
 
 
-def raw_input(student: Student, samples: int, form: Form) -> tuple[type, tuple[int, ...]]:
+def raw_input(student: Student, samples: int, layout: BatchLayout) -> tuple[type, tuple[int, ...]]:
     """The type and shape of one line of `raw`. TensorRT has no uint16, so counts come as bytes."""
-    shape = (student.bands, samples) if form.bil else (samples, student.bands)
-    return (np.uint8, (*shape, 2)) if form.dtype == COUNTS else (np.float32, shape)
+    shape = (student.bands, samples) if layout.bil else (samples, student.bands)
+    return (np.uint8, (*shape, 2)) if layout.dtype == COUNTS else (np.float32, shape)
 
 
-def calibration_inputs(student: Student, calibration: Calibration, form: Form) -> dict[str, Array]:
+def calibration_inputs(
+    student: Student, calibration: Calibration, layout: BatchLayout
+) -> dict[str, Array]:
     """These are inputs and not constants, so that a new dark frame needs no new engine."""
     gain, offset = calibration.affine(student.used)
     dead = np.isnan(gain).any(1, keepdims=True)
@@ -29,13 +31,13 @@ def calibration_inputs(student: Student, calibration: Calibration, form: Form) -
         "raw_gain": gain,
         "raw_offset": offset - student.mean,
         # No NaN goes in, as a runtime may optimise its comparisons as if there were none.
-        "saturation": np.where(dead, -LARGEST_VALUE, form.saturation),
-        "ignore": np.nan_to_num([[form.ignore]], nan=form.saturation),
+        "saturation": np.where(dead, -LARGEST_VALUE, layout.saturation),
+        "ignore": np.nan_to_num([[layout.ignore]], nan=layout.saturation),
     }
     return {name: np.nan_to_num(array).astype(np.float32) for name, array in inputs.items()}
 
 
-def raw_graph(student: Student, calibration: Calibration, form: Form) -> bytes:
+def raw_graph(student: Student, calibration: Calibration, layout: BatchLayout) -> bytes:
     """`raw`, some lines as `raw_input` says, and `calibration_inputs` to `raw_score`."""
     model = student_graph(replace(student, mean=0 * student.mean), select=False)
     graph, numbers = model.graph, count()
@@ -55,11 +57,11 @@ def raw_graph(student: Student, calibration: Calibration, form: Form) -> bytes:
         return str(graph.initializer[-1].name)
 
     value = "raw"
-    if form.dtype == COUNTS:
+    if layout.dtype == COUNTS:
         value = node("Cast", value, to=TensorProto.FLOAT)
         low, high = (node("Gather", value, byte, axis=3) for byte in (0, 1))
         value = node("Add", low, node("Mul", high, 256.0))
-    if form.bil:
+    if layout.bil:
         value = node("Transpose", value, perm=[0, 2, 1])
     if len(student.used) < student.bands:
         value = node("Gather", value, student.used, axis=2)
@@ -77,11 +79,11 @@ def raw_graph(student: Student, calibration: Calibration, form: Form) -> bytes:
     graph.node.extend(layers)
     node("Where", valid, "score", np.nan, output="raw_score")
 
-    kind, line = raw_input(student, calibration.samples or 1, form)
+    kind, line = raw_input(student, calibration.samples or 1, layout)
     stored, floats = helper.np_dtype_to_tensor_dtype(np.dtype(kind)), TensorProto.FLOAT
     describe = helper.make_tensor_value_info
     graph.input.append(describe("raw", stored, ["lines", *line]))
-    for name, array in calibration_inputs(student, calibration, form).items():
+    for name, array in calibration_inputs(student, calibration, layout).items():
         graph.input.append(describe(name, floats, array.shape))
     graph.output.append(describe("raw_score", floats, ["pixels", student.classes]))
     return bytes(model.SerializeToString())

@@ -14,7 +14,7 @@ from hyperswath_core.errors import BackendError
 from hyperswath_core.files import atomic_path
 from hyperswath_runtime.backends.gpu.driver import Gpu, Handle
 from hyperswath_runtime.backends.gpu.graph_backend import Tensor
-from hyperswath_runtime.backends.gpu.needs import TENSORRT_MODULES, how_to_install
+from hyperswath_runtime.backends.gpu.requirements import TENSORRT_MODULES, how_to_install
 
 log = logging.getLogger(__name__)
 

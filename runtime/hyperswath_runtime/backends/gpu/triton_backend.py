@@ -12,13 +12,13 @@ from triton.compiler import ASTSource
 from triton.runtime.interpreter import InterpretedFunction, TensorHandle
 
 from hyperswath_core.arrays import Array
-from hyperswath_core.calibration import Calibration
 from hyperswath_core.errors import BackendError
-from hyperswath_core.student import Student
+from hyperswath_core.model.student import Student
+from hyperswath_core.sensor.calibration import Calibration
 from hyperswath_runtime.backends.gpu.backend import GpuBackend
 from hyperswath_runtime.backends.gpu.driver import Gpu, Handle
-from hyperswath_runtime.backends.gpu.host import Host
-from hyperswath_runtime.backends.gpu.lane import FLOATS, Form, Scorer
+from hyperswath_runtime.backends.gpu.gpu_queue import FLOATS, BatchLayout, BatchScorer
+from hyperswath_runtime.backends.gpu.host_device import HostDevice
 from hyperswath_runtime.backends.gpu.triton_kernel import DEPTH, score_tile
 
 INTERPRETED = isinstance(score_tile, InterpretedFunction)  # by TRITON_INTERPRET=1
@@ -40,24 +40,28 @@ class TritonBackend(GpuBackend):
     def __init__(
         self, student: Student, calibration: Calibration, threads: int, gpu: Gpu | None = None
     ) -> None:
-        super().__init__(student, calibration, threads, gpu or (Host() if INTERPRETED else None))
+        super().__init__(
+            student, calibration, threads, gpu or (HostDevice() if INTERPRETED else None)
+        )
         self._arrays = [self.gpu.upload(array) for array in _packed(student, calibration)]
-        self._launches: dict[Form, Launch] = {}
+        self._launches: dict[BatchLayout, Launch] = {}
 
-    def form(self, dtype: np.dtype[Any], bil: bool) -> Form:
+    def layout(self, dtype: np.dtype[Any], bil: bool) -> BatchLayout:
         stored = dtype if dtype.itemsize <= FLOATS.itemsize else FLOATS
         fit = min(BATCH_BYTES // (self.student.bands * stored.itemsize), MOST_BATCH_PIXELS)
         capacity = max(fit, self.calibration.samples or 1)
-        return Form(stored, bil, capacity, *self.calibration.limits(dtype))
+        return BatchLayout(stored, bil, capacity, *self.calibration.limits(dtype))
 
-    def scorer(self, form: Form, stream: Handle) -> Scorer:
-        constants = kernel_constants(self.student, self.calibration, form)
-        if form not in self._launches:
-            self._launches[form] = (_interpreted if INTERPRETED else self._loaded)(form, constants)
-        launch = self._launches[form]
+    def scorer(self, layout: BatchLayout, stream: Handle) -> BatchScorer:
+        constants = kernel_constants(self.student, self.calibration, layout)
+        if layout not in self._launches:
+            self._launches[layout] = (_interpreted if INTERPRETED else self._loaded)(
+                layout, constants
+            )
+        launch = self._launches[layout]
         row = (constants["padded"] + constants["wide"]) * FLOATS.itemsize
-        memory = [self.gpu.allocate((form.capacity + TILE) * row), *self._arrays]
-        limits = c_float(form.saturation), c_float(form.ignore)
+        memory = [self.gpu.allocate((layout.capacity + TILE) * row), *self._arrays]
+        limits = c_float(layout.saturation), c_float(layout.ignore)
 
         def score(raw: int, scores: int, lines: int, samples: int) -> None:
             sizes = c_int(lines * samples), c_int(samples)
@@ -66,9 +70,9 @@ class TritonBackend(GpuBackend):
 
         return score
 
-    def _loaded(self, form: Form, constants: dict[str, int]) -> Launch:
+    def _loaded(self, layout: BatchLayout, constants: dict[str, int]) -> Launch:
         try:
-            kernel = compile_kernel(form, constants, self.gpu.capability)
+            kernel = compile_kernel(layout, constants, self.gpu.capability)
         except (triton.TritonError, RuntimeError, OSError) as error:
             raise BackendError(f"Triton cannot compile for {self.gpu.name}: {error}") from error
         threads, shared = WARPS * WARP_THREADS, kernel.metadata.shared
@@ -77,10 +81,12 @@ class TritonBackend(GpuBackend):
         return lambda blocks, arguments, stream: launch(blocks, [*arguments, *unused], stream)
 
 
-def kernel_constants(student: Student, calibration: Calibration, form: Form) -> dict[str, int]:
+def kernel_constants(
+    student: Student, calibration: Calibration, layout: BatchLayout
+) -> dict[str, int]:
     return {
-        "bil": form.bil,
-        "swapped": not form.dtype.isnative,
+        "bil": layout.bil,
+        "swapped": not layout.dtype.isnative,
         "references": calibration.samples is not None,
         "bands": student.bands,
         "inputs": len(student.used),
@@ -92,9 +98,9 @@ def kernel_constants(student: Student, calibration: Calibration, form: Form) -> 
     } | dict(zip(("padded", "wide", "narrow"), _padded_sizes(student), strict=True))
 
 
-def compile_kernel(form: Form, constants: dict[str, int], capability: int) -> Any:
+def compile_kernel(layout: BatchLayout, constants: dict[str, int], capability: int) -> Any:
     """Needs no GPU. Triton keeps the result on disk."""
-    types = _argument_types(form)
+    types = _argument_types(layout)
     signature = dict(zip(score_tile.arg_names, types, strict=False))
     signature |= dict.fromkeys(score_tile.arg_names[len(types) :], "constexpr")
     aligned = {(i,): [["tt.divisibility", 16]] for i, kind in enumerate(types) if "*" in kind}
@@ -105,7 +111,7 @@ def compile_kernel(form: Form, constants: dict[str, int], capability: int) -> An
     )
 
 
-def _interpreted(form: Form, constants: dict[str, int]) -> Launch:
+def _interpreted(layout: BatchLayout, constants: dict[str, int]) -> Launch:
     def typed(argument: Any, kind: str) -> Any:
         if "*" not in kind:
             return argument.value
@@ -115,13 +121,13 @@ def _interpreted(form: Form, constants: dict[str, int]) -> Launch:
 
     def launch(blocks: int, arguments: Sequence[Any], stream: Handle) -> None:
         with _interpreter, np.errstate(all="ignore"):
-            score_tile[(blocks,)](*map(typed, arguments, _argument_types(form)), **constants)
+            score_tile[(blocks,)](*map(typed, arguments, _argument_types(layout)), **constants)
 
     return launch
 
 
-def _argument_types(form: Form) -> list[str]:
-    raw = f"*{form.dtype.kind.replace('f', 'fp')}{8 * form.dtype.itemsize}"
+def _argument_types(layout: BatchLayout) -> list[str]:
+    raw = f"*{layout.dtype.kind.replace('f', 'fp')}{8 * layout.dtype.itemsize}"
     return [raw, "*fp32", "*fp32", "*i32", *["*fp32"] * 5, "i32", "i32", "fp32", "fp32"]
 
 

@@ -3,21 +3,24 @@
 import triton
 import triton.language as tl
 
-from hyperswath_core.calibration import LARGEST_VALUE
-from hyperswath_core.student import NORM_EPSILON
+from hyperswath_core.model.student import NORM_EPSILON
+from hyperswath_core.sensor.calibration import LARGEST_VALUE
+from hyperswath_runtime.backends.gelu import GELU_COEFFICIENTS, GELU_LIMIT
 
 LARGEST, EPSILON = tl.constexpr(LARGEST_VALUE), tl.constexpr(NORM_EPSILON)
+LIMIT, COEFFICIENTS = tl.constexpr(GELU_LIMIT), tl.constexpr(GELU_COEFFICIENTS)
+TERMS = tl.constexpr(len(GELU_COEFFICIENTS))
 # Inputs per product. Triton holds the whole of both operands in registers, so more would spill.
 DEPTH = tl.constexpr(16)
 
 
 @triton.jit  # type: ignore[untyped-decorator]
 def _gelu(x: tl.tensor) -> tl.tensor:
-    """The CPU kernel's polynomial, which is as exact as erf and half the work."""
-    t = tl.minimum(tl.abs(x), 5.5)
-    root = ((-3.239438e-06 * t + 5.57732092e-05) * t - 0.000289875403) * t - 9.60591788e-05
-    root = ((root * t + 0.0039143092) * t + 0.00451907609) * t - 0.0501207449
-    root = (root * t - 0.167755276) * t + 0.840898395
+    """By the polynomial of `backends/gelu.py`, which is as exact as erf and half the work."""
+    t = tl.minimum(tl.abs(x), LIMIT)
+    root = t * COEFFICIENTS[0] + COEFFICIENTS[1]
+    for k in tl.static_range(2, TERMS):
+        root = root * t + COEFFICIENTS[k]
     root *= root
     return tl.maximum(x, 0.0) - t * (root * root)
 

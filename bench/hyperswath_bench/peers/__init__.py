@@ -1,0 +1,1 @@
+"""Other ways to do our work, which the benchmarks time beside ours."""

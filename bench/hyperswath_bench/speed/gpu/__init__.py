@@ -1,0 +1,1 @@
+"""The GPU benchmark. Start at `report.py`."""

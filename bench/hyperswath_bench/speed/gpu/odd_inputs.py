@@ -1,0 +1,75 @@
+"""Pixel Mode from host to host on scenes as users have them, beside the CPU and the bus."""
+
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import numpy as np
+
+from hyperswath_bench.speed.gpu.scoring_paths import pinned
+from hyperswath_bench.speed.input_cases import InputCase
+from hyperswath_bench.speed.workloads import random_model
+from hyperswath_core.arrays import Array
+from hyperswath_core.model.model import ModelTestVectors
+from hyperswath_runtime.detector import Detector
+
+STRIP_PIXELS = 200_000
+STRIPS = 3  # in a scene, so that it does not fit in the processor's cache
+
+
+INPUTS = (
+    InputCase(31, 677, "u2", "BIL", "pinned"),
+    InputCase(425, 1013, "u2", "BIP", "pinned"),
+    InputCase(31, 677, "u2", "BIL", "ordinary"),
+    InputCase(31, 677, "u2", "BIL", "ordinary", blank=True),
+    InputCase(31, 677, "u2", "BIL", "ordinary", classes=7),
+    InputCase(103, 341, "f8", "BIP", "ordinary"),
+    InputCase(120, 1093, "u2", "BSQ", "mapped"),
+    InputCase(224, 1013, "u2", "BIL", "mapped"),
+    InputCase(224, 753, ">i2", "BIP", "mapped"),
+    InputCase(425, 599, "f4", "BIL", "mapped"),
+)
+
+
+def time_input(
+    given: InputCase, backend: str, passes: int, bus_s_per_byte: float
+) -> dict[str, object]:
+    """Median ns a pixel, in long strips of a scene and in strips a tenth as long."""
+    step = STRIP_PIXELS // given.samples
+    raw, calibration = given.stored(STRIPS * step)
+    model = random_model(given.bands, given.classes)
+    gpu, cpu = (Detector(model, calibration, name) for name in (backend, "numba"))
+    row: dict[str, object] = {"bands x samples": str(given)}
+    with _scene(raw, given) as scene:
+        strip = scene()[:step]
+        ModelTestVectors(strip, cpu.score(strip), 1e-5).verify(
+            gpu.score(strip), f"The {backend} back end"
+        )
+        for name, detector, lines in (
+            (f"{STRIP_PIXELS // 10:,} pixels", gpu, step // 10),
+            (f"{STRIP_PIXELS:,} pixels", gpu, step),
+            (f"numba, {STRIP_PIXELS:,}", cpu, step),
+        ):
+            seconds = [s for _ in range(passes) for s in _strip_times(detector, scene(), lines)]
+            row[name] = 1e9 * float(np.median(seconds)) / (lines * given.samples)
+    return row | {"the bus alone": 1e9 * bus_s_per_byte * given.bands * raw.itemsize}
+
+
+@contextmanager
+def _scene(stored: Array, given: InputCase) -> Iterator[Callable[[], Array]]:
+    """Opens the scene. A file is mapped anew each time, so that its page faults count."""
+    if given.memory == "mapped":
+        with tempfile.TemporaryFile() as file:
+            stored.tofile(file)
+            yield lambda: given.as_cube(np.memmap(file, stored.dtype, "r", shape=stored.shape))
+    else:
+        held = pinned(stored) if given.memory == "pinned" else stored
+        yield lambda: given.as_cube(held)
+
+
+def _strip_times(detector: Detector, cube: Array, lines: int) -> Iterator[float]:
+    for first in range(0, len(cube) - lines + 1, lines):
+        start = time.perf_counter()
+        detector.score(cube[first : first + lines])
+        yield time.perf_counter() - start

@@ -1,0 +1,78 @@
+"""Time and private memory of the commands on a flight line on disk."""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+from hyperswath_bench.speed.timing import time_in_turns
+from hyperswath_bench.speed.whole_commands import COMMAND, CommandCost, cost_of, lengthen
+from hyperswath_core.model.model_file import load_model
+from hyperswath_core.progress import Progress
+from hyperswath_core.scenes.opening import open_scene
+from hyperswath_core.scenes.simulator import SimulatedFlight, simulate_flight
+from hyperswath_core.table import Table
+from hyperswath_runtime.detector import Detector
+
+LINES, SAMPLES = 200, 1000  # of the stretch that is repeated
+SHARES = (0.25, 1.0)  # of the size asked for
+DETECT_RUNS = 2
+
+
+def file_speed(
+    gigabytes: float, bands: int, parent: Path | None, progress: Progress
+) -> list[Table]:
+    flight, rows, costs = simulate_flight(LINES, SAMPLES, bands), [], []
+    with TemporaryDirectory(dir=parent) as name:
+        scene = Path(name, "flight.hdr")
+        flight.write(scene)
+        for done, share in enumerate(SHARES):
+            progress(done, len(SHARES))
+            size = lengthen(scene, flight, share * gigabytes)
+            costs.append((size, _measure(scene, flight)))
+            rows += [
+                {"cube GB": size, "command": command, "s": c.seconds, "private GB": c.private_gb}
+                for command, c in costs[-1][1].items()
+            ]
+    progress(len(SHARES), len(SHARES))
+    (small, before), (large, cost) = costs
+    torch = cost_of("-c", "import time, torch; time.sleep(0.1)").private_gb
+    growth = cost["detect"].seconds / large / (before["detect"].seconds / small)
+    added = {name: cost[name].seconds - before[name].seconds for name in cost}
+    figures = [
+        ("info, private GB", cost["info"].private_gb, 1.0),
+        ("detect, private GB", cost["detect"].private_gb, 1.0),
+        ("train, private GB over torch's own", cost["train"].private_gb - torch, 1.0),
+        ("detect, s per GB, large over small", growth, 1.1),
+        ("detect over the kernel, less start-up", added["detect"] / added["kernel"], 1.3),
+        ("detect over the kernel", cost["detect"].seconds / cost["kernel"].seconds, 1.3),
+    ]
+    verdicts: list[dict[str, object]] = [
+        {"measure": name, "value": value, "at most": most, "met": value <= most}
+        for name, value, most in figures
+    ]
+    title = f"Whole commands on one thread: cached uint16 BIL, {SAMPLES} samples x {bands} bands"
+    return [Table(title, rows), Table("Targets", verdicts)]
+
+
+def _measure(header: Path, flight: SimulatedFlight) -> dict[str, CommandCost]:
+    dark, white, points, model, output = (
+        header.with_name(name) for name in ("dark.hdr", "white.hdr", "p.csv", "m.hsw", "results")
+    )
+    flight.write_points(points)
+    scene = (header, "--dark", dark, "--white", white)
+    costs = {
+        "info": cost_of(*COMMAND, "info", *scene),
+        "train": cost_of(*COMMAND, "train", *scene, "--points", points, "-o", model),
+    }
+    opened = open_scene(header, dark, white)
+    detector = Detector(load_model(model), opened.calibration, "numba", 1)
+    batch = np.array(opened.cube[:10], order="K")
+    detect = ("detect", model, *scene, "-o", output, "--backend", "numba", "--threads", 1)
+    kernel, whole = [], []
+    for _ in range(DETECT_RUNS):  # in turns, so that a slow spell of the machine hits both
+        timing = time_in_turns({"": lambda: detector.score(batch)}, 100)[""]
+        kernel.append(timing.median_s * len(opened.cube) / len(batch))
+        whole.append(cost_of(*COMMAND, *detect))
+    best = CommandCost(min(run.seconds for run in whole), max(run.private_gb for run in whole))
+    return costs | {"detect": best, "kernel": CommandCost(min(kernel), 0)}

@@ -1,0 +1,107 @@
+"""`hyperswath run` in its own process, with this one as camera and subscriber."""
+
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from hyperswath_core.arrays import Array
+from hyperswath_core.model.model import Model
+from hyperswath_core.model.model_file import save_model
+from hyperswath_core.scenes.envi_writer import envi_writer
+from hyperswath_core.sensor.calibration import Calibration
+from hyperswath_runtime.stream.client.sender import Sender
+from hyperswath_runtime.stream.client.subscriber import Subscriber
+
+
+@dataclass
+class RunningRuntime:
+    folder: Path
+    pid: int
+    lines: Array  # about a batch of them, to send again and again
+    start_s: float = 0.0  # from its launch until it had scored a line
+
+    def sender(self, wait: bool) -> Sender:
+        sender = Sender(f"ipc://{self.folder}/in", *self.lines.shape[1:], wait=wait, timeout_s=120)
+        sender.wait_until_ready()
+        return sender
+
+
+@dataclass
+class FlightRecord:
+    sent: int = 0
+    scored: int = 0  # as the subscriber counts them
+    dropped: int = 0
+    delays_ms: list[float] = field(default_factory=list)
+    memory_mb: list[float] = field(default_factory=list)
+
+
+def memory_mb(pid: int, field: str = "VmRSS") -> float:
+    status = Path(f"/proc/{pid}/status").read_text()
+    return int(status.split(f"{field}:")[1].split()[0]) / 1024
+
+
+@contextmanager
+def start_runtime(
+    model: Model, lines: Array, calibration: Calibration, *options: str
+) -> Iterator[RunningRuntime]:
+    """Our runtime with these options, or with none the plain loop."""
+    with TemporaryDirectory() as name:
+        folder = Path(name)
+        save_model(model, folder / "model.hsw")
+        for which in ("dark", "white"):
+            with envi_writer(folder / f"{which}.hdr", "bil", {}) as append:
+                append(getattr(calibration, which)[None])
+        words = ["hyperswath_bench.peers.plain_loop", name]
+        if options:
+            words = ["hyperswath", "run", f"{name}/model.hsw", *options]
+            words += ["--input", f"ipc://{name}/in", "--output", f"ipc://{name}/out"]
+            words += ["--dark", f"{name}/dark.hdr", "--white", f"{name}/white.hdr"]
+        quiet, began = subprocess.DEVNULL, time.monotonic()
+        with subprocess.Popen(
+            [sys.executable, "-m", *words], stdout=quiet, stderr=quiet
+        ) as process:
+            try:
+                server = RunningRuntime(folder, process.pid, lines)
+                with server.sender(wait=True) as sender:
+                    sender.send(lines[:1])
+                server.start_s = time.monotonic() - began
+                yield server
+            finally:
+                process.terminate()
+
+
+def fly(
+    server: RunningRuntime, lines_per_s: float, seconds: float, per_message: int
+) -> FlightRecord:
+    flight = FlightRecord()
+
+    def listen() -> None:
+        while (message := subscriber.receive(30)) and message.header["type"] != "end":
+            header, now = message.header, time.time()
+            if header["type"] == "scores":
+                flight.scored += len(header["time"])
+                flight.delays_ms += [1000 * (now - sent) for sent in header["time"]]
+            elif header["type"] == "gap":
+                flight.dropped += header["lines"]
+            elif header["type"] == "status" and flight.scored:
+                flight.memory_mb.append(memory_mb(server.pid))
+        flight.memory_mb.append(memory_mb(server.pid))
+
+    with Subscriber(f"ipc://{server.folder}/out", ["scores", "events", "status"]) as subscriber:
+        subscriber.receive(30)
+        (listener := threading.Thread(target=listen, daemon=True)).start()
+        with server.sender(wait=False) as sender:
+            began = time.monotonic()
+            while sender.line < lines_per_s * seconds:
+                time.sleep(max(0.0, began + sender.line / lines_per_s - time.monotonic()))
+                first = sender.line % len(server.lines)
+                sender.send(server.lines[first : first + per_message])
+        flight.sent = sender.line
+        listener.join()
+    return flight

@@ -1,0 +1,55 @@
+"""Long flight lines on disk, and what a whole command costs."""
+
+import re
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryFile
+
+import numpy as np
+
+from hyperswath_core.errors import HyperswathError
+from hyperswath_core.scenes.envi import INTERLEAVE_AXES
+from hyperswath_core.scenes.simulator import SimulatedFlight
+
+COMMAND = ("-m", "hyperswath")
+
+
+@dataclass(frozen=True)
+class CommandCost:
+    seconds: float
+    private_gb: float
+
+
+def lengthen(header: Path, flight: SimulatedFlight, gigabytes: float) -> float:
+    """Repeat the flight in its file up to this size. Only the first stretch holds targets."""
+    plain, (line, sample, _) = flight.counts.copy(), flight.targets.T
+    plain[line, sample] = plain[line + 1, sample]
+    stretch = np.ascontiguousarray(plain.transpose(INTERLEAVE_AXES["bil"]))
+    with header.with_suffix(".img").open("ab") as file:
+        while file.tell() < gigabytes * 1e9:
+            file.write(stretch.data)
+        size = file.tell()
+    lines = f"lines = {size // stretch[0].nbytes}"
+    header.write_text(re.sub(r"lines = \d+", lines, header.read_text()))
+    return size / 1e9
+
+
+def cost_of(*arguments: object) -> CommandCost:
+    """Private memory is the peak of RssAnon: mapped pages of the file are the kernel's to drop."""
+    if not Path("/proc/self/status").exists():
+        raise HyperswathError("Private memory is read from /proc, so this needs Linux.")
+    start, peak = time.perf_counter(), 0
+    with TemporaryFile() as printed:
+        words = [sys.executable, *map(str, arguments)]
+        with subprocess.Popen(words, stdout=printed, stderr=printed) as process:
+            while process.poll() is None:
+                status = Path(f"/proc/{process.pid}/status").read_text()
+                peak = max([peak, *map(int, re.findall(r"RssAnon:\s*(\d+)", status))])
+                time.sleep(0.01)
+        if process.returncode:
+            printed.seek(0)
+            raise HyperswathError(f"{' '.join(words)} failed: {printed.read().decode()}")
+    return CommandCost(time.perf_counter() - start, peak * 1024 / 1e9)

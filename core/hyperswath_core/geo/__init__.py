@@ -1,0 +1,1 @@
+"""Where pixels are on the ground."""

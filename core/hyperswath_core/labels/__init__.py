@@ -1,0 +1,1 @@
+"""Reading the points, polygons and masks that mark targets."""

@@ -1,0 +1,75 @@
+"""Reading a mask as the outlines of its regions."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from hyperswath_core.arrays import Array
+from hyperswath_core.errors import InputError
+from hyperswath_core.geo.gdal import gdal
+from hyperswath_core.labels.marks import Mark, MarkSet
+from hyperswath_core.scenes.raster_files import open_raster
+from hyperswath_core.scenes.scene import Scene
+
+PICTURE_SUFFIXES = (".png", ".bmp")
+MOST_CLASSES = 64
+
+
+def read_mask(path: Path) -> list[MarkSet]:
+    """Zero is unlabelled. Each other value is a class, or each band if there are several.
+
+    A mask with a map is placed by it; one without must have its scene's size.
+    """
+    from rasterio.features import shapes
+
+    mask = _picture(path) if path.suffix.lower() in PICTURE_SUFFIXES else open_raster(path, (2, 3))
+    if mask.cube.shape[2] > MOST_CLASSES:
+        raise InputError(f"it has {mask.cube.shape[2]} bands, so it is not a mask.")
+    marks: list[Mark] = []
+    for label, inside in _classes(mask):
+        with gdal():
+            for outline, _ in shapes(inside.view("u1"), inside, connectivity=8):
+                rings = [np.array(ring) - 0.5 for ring in outline["coordinates"]]
+                sample, line = rings[0].min(0) + 0.5
+                marks.append(Mark(f"the region at line {line:g}, sample {sample:g}", rings, label))
+    mark_sets = [MarkSet("its pixels", "pixel", marks, mask_size=mask.cube.shape[:2])]
+    if grid := mask.grid:
+        on_map = [
+            replace(m, rings=[np.column_stack(grid.to_map(r[:, 1], r[:, 0])) for r in m.rings])
+            for m in marks
+        ]
+        pixels = replace(mark_sets[0], crs=grid.crs)
+        return [replace(pixels, system="map", marks=on_map), pixels]
+    return mark_sets
+
+
+def _picture(path: Path) -> Scene:
+    """Each colour as one value, with black and transparent as zero."""
+    from PIL import Image
+
+    with Image.open(path) as picture:
+        if picture.mode in ("1", "L", "P", "I", "I;16"):
+            return Scene(path, np.atleast_3d(np.array(picture, "i4")))
+        channels = np.array(picture.convert("RGBA"), "i4")
+    return Scene(path, (channels @ [1 << 16, 1 << 8, 1, 0] * (channels[..., 3] > 0))[..., None])
+
+
+def _classes(mask: Scene) -> list[tuple[str, Array]]:
+    cube = mask.cube
+    labelled = np.ascontiguousarray((cube > 0) & (cube != (mask.calibration.ignore or 0)))
+    if cube.shape[2] > 1:
+        names = mask.names or [f"class {band + 1}" for band in range(cube.shape[2])]
+        return [(name, labelled[..., k].copy()) for k, name in enumerate(names[: cube.shape[2]])]
+    if labelled.all():
+        raise InputError("every pixel of it is labelled; a mask is zero where there is no target.")
+    if len(values := np.unique(cube[labelled])) > MOST_CLASSES:
+        raise InputError(f"it has {len(values)} values; a mask has at most {MOST_CLASSES}.")
+    named = dict(enumerate(mask.names)) if len(mask.names) > 1 else {}
+    return [
+        (
+            named.get(value, f"class {value:.10g}" if len(values) > 1 else ""),
+            np.ascontiguousarray(cube[..., 0] == value),
+        )
+        for value in values.tolist()
+    ]

@@ -1,0 +1,192 @@
+"""The coarse points and regions that stand in for labels."""
+
+import csv
+import logging
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from hyperswath_core.arrays import Array
+from hyperswath_core.errors import InputError
+from hyperswath_core.geo.earth import WGS84, named_crs
+from hyperswath_core.labels.column_roles import ROLES
+from hyperswath_core.labels.geojson_kml import LARGEST_FILE, read_geojson, read_kml
+from hyperswath_core.labels.gis_files import GIS_FORMATS, read_gis_file
+from hyperswath_core.labels.marks import Mark, MarkSet, name_key, tidy_name
+from hyperswath_core.labels.masks import PICTURE_SUFFIXES, read_mask
+from hyperswath_core.labels.placing import PlacedMark, errors_px, place, swapped
+from hyperswath_core.labels.point_tables import read_table
+from hyperswath_core.scenes.envi import header_of
+from hyperswath_core.scenes.raster_files import TIFF_SUFFIXES
+from hyperswath_core.scenes.scene import Scene
+
+log = logging.getLogger(__name__)
+
+DEFAULT_CLASS = "target"
+RASTER_SUFFIXES = (*PICTURE_SUFFIXES, *TIFF_SUFFIXES, ".hdr", ".mat", ".npy")
+UNREAD_SUFFIXES = (".xlsx", ".xls", ".ods", ".numbers", ".jpg", ".jpeg")
+MOST_NAMED = 5  # marks named in a message
+
+
+@dataclass(frozen=True, eq=False)
+class Point:
+    """A target lies near this pixel or, given a `region`, somewhere in that."""
+
+    line: int
+    sample: int
+    label: str = DEFAULT_CLASS
+    scene: str = ""  # the scene's path or name, needed where there are several
+    error_px: float = 0.0  # up to two pixels are always allowed for
+    region: Array | None = None  # a mask, with its first pixel at line, sample
+
+
+def read_points(
+    path: Path,
+    scenes: Sequence[Scene],
+    *,
+    classes: Sequence[str] = (),
+    columns: Mapping[str, str] | None = None,
+    crs: str = "",
+    error: float = 0.0,
+) -> list[Point]:
+    """The labels of a table, a vector file or a mask that lie in the scenes.
+
+    `columns` names the column for a role, `crs` is an EPSG code or "pixel", and `error` is for
+    marks that state none.
+    """
+    if unknown := set(columns or {}) - set(ROLES):
+        raise InputError(f"A column can be the {', '.join(ROLES)}; not {unknown.pop()!r}.")
+    crs = "pixel" if crs.lower() == "pixel" else crs and named_crs(crs)
+    try:
+        mark_sets = (_named(_in_crs(r, crs), classes) for r in _mark_sets(path, columns or {}))
+        mark_set, placed = _first_that_fits(mark_sets, scenes)
+        points = list(map(_point, placed, errors_px(mark_set, placed, error)))
+        if absent := [c for c in classes if name_key(c) not in {name_key(p.label) for p in points}]:
+            raise InputError(f"no point of the class {absent[0]!r} lies in a scene.")
+    except (InputError, csv.Error) as fault:
+        raise InputError(str(fault) if path.name in str(fault) else f"{path}: {fault}") from fault
+    counts = ", ".join(f"{n} {label}" for label, n in Counter(p.label for p in points).items())
+    log.info("From %s, by %s: %s.", path.name, _described(mark_set), counts)
+    if mark_set.rounding_m and max(point.error_px for point in points) > 2 + error:
+        log.info("Positions are allowed to be %.0f pixels off.", max(p.error_px for p in points))
+    order = [name_key(name) for name in classes]
+    return sorted(points, key=lambda point: order.index(name_key(point.label)) if order else 0)
+
+
+def _mark_sets(path: Path, columns: Mapping[str, str]) -> Iterable[MarkSet]:
+    suffix = path.suffix.lower()
+    if suffix in RASTER_SUFFIXES or ".mat:" in path.name.lower():
+        return read_mask(path)
+    if suffix in UNREAD_SUFFIXES:
+        raise InputError("save it as CSV, GeoJSON or KML, or a mask as PNG or GeoTIFF.")
+    size = path.stat().st_size
+    if suffix in GIS_FORMATS:
+        return [read_gis_file(path, columns)]
+    if suffix not in (".csv", ".tsv", ".txt", ".geojson", ".json", ".kml", ".kmz") and header_of(
+        path
+    ):
+        return read_mask(path)
+    if size > LARGEST_FILE:
+        raise InputError(f"a file of points may have at most {LARGEST_FILE >> 20} MB.")
+    if suffix in (".geojson", ".json"):
+        return [read_geojson(path, columns)]
+    return [read_kml(path, columns)] if suffix in (".kml", ".kmz") else read_table(path, columns)
+
+
+def _in_crs(mark_set: MarkSet, crs: str) -> MarkSet:
+    """A stated system applies to all but columns that name another."""
+    if not crs or mark_set.system == "pixel" or (mark_set.system == "degrees" and not mark_set.crs):
+        return mark_set
+    return (
+        replace(mark_set, system="pixel")
+        if crs == "pixel"
+        else replace(mark_set, system="map", crs=crs)
+    )
+
+
+def _named(mark_set: MarkSet, classes: Sequence[str]) -> MarkSet:
+    """With one spelling for each class, and only the classes asked for."""
+    marks = mark_set.marks
+    if any(mark.label for mark in marks) and (bare := [m for m in marks if not m.label]):
+        if not classes:
+            raise InputError(f"{bare[0].where} has no class, though others have.")
+        log.warning("Left out, with no class: %s.", _listed(bare))
+    labels = [tidy_name(mark.label) or DEFAULT_CLASS for mark in marks]
+    spelling = {name_key(label): label for label in reversed(labels)}
+    wanted = {name_key(name): name for name in classes}
+    if marks and (absent := [name for key, name in wanted.items() if key not in spelling]):
+        found = ", ".join(sorted(spelling.values())[:30])
+        raise InputError(f"it has no class {absent[0]!r}, only {found}.")
+    keyed = zip(marks, map(name_key, labels), strict=True)
+    kept = [replace(m, label=spelling[key]) for m, key in keyed if not wanted or key in wanted]
+    return replace(mark_set, marks=kept)
+
+
+def _first_that_fits(
+    mark_sets: Iterable[MarkSet], scenes: Sequence[Scene]
+) -> tuple[MarkSet, list[PlacedMark]]:
+    tried, hint = [], ""
+    for mark_set in filter(lambda mark_set: mark_set.marks, mark_sets):
+        placed = place(mark_set, scenes)
+        inside = {id(found.mark) for found in placed}
+        outside = [mark for mark in mark_set.marks if id(mark) not in inside]
+        others = place(swapped(mark_set), scenes) if outside and not mark_set.mask_size else []
+        if (turned := len({id(found.mark) for found in others})) > len(inside):
+            hint = (
+                f" The axes look swapped: with {mark_set.source} exchanged, {turned} would lie in."
+            )
+        if placed:
+            if outside:
+                report = (
+                    f"{len(outside)} of {len(mark_set.marks)} points lie outside the "
+                    f"scene{'s' * (len(scenes) > 1)}: {_listed(outside)}.{hint}"
+                )
+                if turned == len(mark_set.marks):  # then those inside are in the wrong places too
+                    raise InputError(report)
+                log.warning("%s", report)
+            return mark_set, placed
+        tried.append(mark_set)
+    if not tried:
+        raise InputError("it holds no points.")
+    raise InputError(_why_none_fit(tried[0], scenes) + hint)
+
+
+def _why_none_fit(mark_set: MarkSet, scenes: Sequence[Scene]) -> str:
+    first, scene = mark_set.marks[0], scenes[0]
+    extent = f"{scene.path} has {scene.cube.shape[0]} lines of {scene.cube.shape[1]} samples"
+    if mark_set.mask_size:
+        return "the mask is {} x {} and fits no scene by size or map; {}.".format(
+            *mark_set.mask_size, extent
+        )
+    if mark_set.system != "pixel":
+        if scene.grid is None or (mark_set.system == "degrees" and not scene.grid.crs):
+            return (
+                f"by {_described(mark_set)} its points are on the ground, and {scene.path} has no "
+                "map. Give --locations, or points as line and sample."
+            )
+        extent += f", on {scene.grid}"
+        extent += "; --crs names the points' system" * (mark_set.system == "map")
+    x, y = first.rings[0][0]
+    return (
+        f"every point lies outside the scene. By {_described(mark_set)}, {first.where} is at "
+        f"{x:.10g}, {y:.10g}{f' in {first.scene!r}' * bool(first.scene)}; {extent}."
+    )
+
+
+def _point(found: PlacedMark, error: float) -> Point:
+    line, sample = found.corner.tolist()
+    return Point(line, sample, found.mark.label, str(found.scene.path), error, found.area)
+
+
+def _described(mark_set: MarkSet) -> str:
+    if mark_set.mask_size:
+        return "its pixels" if mark_set.system == "pixel" else "its map"
+    unit = {"pixel": "pixels", "map": "map units", "degrees": "degrees"}[mark_set.system]
+    return f"{mark_set.source} in {'degrees' if mark_set.crs == WGS84 else unit}"
+
+
+def _listed(marks: Sequence[Mark]) -> str:
+    return ", ".join(mark.where for mark in marks[:MOST_NAMED]) + " and more" * (
+        len(marks) > MOST_NAMED
+    )

@@ -1,0 +1,60 @@
+"""The trained per-pixel network, as plain arrays."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from hyperswath_core.arrays import Array
+from hyperswath_core.sensor.resampling import Resampling
+
+NORM_EPSILON = 1e-5
+
+
+@dataclass(frozen=True, eq=False)
+class Student:
+    """Float32 weights, (outputs, inputs), with all linear preprocessing folded into `weight1`.
+
+        hidden = gelu(layer_norm(weight1 @ (spectrum[used] - mean) + bias1) * gain + shift)
+        score = weight3 @ gelu(weight2 @ hidden + bias2) + bias3
+
+    The mean is not folded into `bias1`: whitening makes the weights large, and FP32 would lose
+    the small differences from the mean that they amplify.
+    """
+
+    bands: int  # in the spectra that it is given
+    used: Array  # indices of those that it reads, ascending
+    mean: Array
+    weight1: Array
+    bias1: Array
+    gain: Array
+    shift: Array
+    weight2: Array
+    bias2: Array
+    weight3: Array
+    bias3: Array
+
+    def __post_init__(self) -> None:
+        # The kernels trust these shapes and indices with raw memory.
+        wide, narrow = len(self.bias1), len(self.bias2)
+        shapes = [
+            (self.mean, (len(self.used),)),
+            (self.weight1, (wide, len(self.used))),
+            *((vector, (wide,)) for vector in (self.bias1, self.gain, self.shift)),
+            (self.weight2, (narrow, wide)),
+            (self.weight3, (self.classes, narrow)),
+        ]
+        in_order = (np.diff(self.used, prepend=-1, append=self.bands) > 0).all()
+        if not in_order or any(array.shape != shape or not array.size for array, shape in shapes):
+            raise ValueError("the student's layers do not fit together")
+
+    @property
+    def classes(self) -> int:
+        return len(self.bias3)
+
+    def resampled(self, resampling: Resampling) -> "Student":
+        """The same network for another sensor's spectra, with the resampling in its first layer."""
+        matrix, mean = resampling.matrix, resampling.spread_back(self.mean)
+        bias = self.bias1 + self.weight1 @ (matrix @ mean - self.mean)
+        weight1, bias1 = (x.astype(np.float32) for x in (self.weight1 @ matrix, bias))
+        bands, used = resampling.bands, resampling.used
+        return replace(self, bands=bands, used=used, mean=mean, weight1=weight1, bias1=bias1)

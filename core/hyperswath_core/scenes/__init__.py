@@ -1,0 +1,1 @@
+"""Opening and writing hyperspectral cubes in each file format."""

@@ -1,0 +1,182 @@
+"""From stored values to the model's units, and which pixels are valid."""
+
+import logging
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from hyperswath_core.arrays import Array, spans
+from hyperswath_core.errors import InputError
+
+log = logging.getLogger(__name__)
+
+# Values of this size or more are fill, such as -3.4e38, and would overflow FP32 when squared.
+LARGEST_VALUE = 1e12
+# White is clearly above dark when the gap is over this share of the band's median gap, and over
+# the second share of the median of all bands.
+LEAST_SPAN, LEAST_SPAN_OF_ALL = 0.01, 0.001
+WHOLE_LINE = slice(None)
+STRIP_VALUES = 1 << 17  # so many are calibrated at once, to keep them in the processor's cache
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    """Reflectance is `(raw - dark) / (white - dark)`, or `raw / scale` without references.
+
+    A pixel is invalid when all its used bands are zero, or when one of them is not finite, is
+    saturated, equals `ignore`, or comes from a dead element. An `ignore` of zero adds nothing to
+    the first rule, because single bands of a good pixel may well be zero.
+    """
+
+    dark: Array | None = None  # (samples, bands)
+    white: Array | None = None
+    scale: float = 1.0
+    ignore: float | None = None
+    saturation: float | None = None
+
+    def __post_init__(self) -> None:
+        if not 0 < self.scale < np.inf:
+            raise InputError(f"The scale must be a number above zero, not {self.scale:g}.")
+        if self.saturation is not None and not self.saturation > 0:
+            raise InputError(f"The saturation level must be above zero, not {self.saturation:g}.")
+        check_both_or_neither(self.dark, self.white)
+        dark, white = np.shape(self.dark), np.shape(self.white)  # type: ignore[arg-type]
+        if self.dark is not None and (len(dark) != 2 or dark != white):
+            raise InputError(
+                f"Dark and white must both be (samples, bands); they are {dark} and {white}."
+            )
+
+    @property
+    def samples(self) -> int | None:
+        """The line width that the references fix, if there are any."""
+        return None if self.dark is None else len(self.dark)
+
+    def check(self, bands: int, used: Array) -> None:
+        """Refuse references that do not fit the model, and report dead elements."""
+        if self.dark is None:
+            return
+        if self.dark.shape[1] != bands:
+            raise InputError(
+                f"The model takes {bands} bands; dark and white have {self.dark.shape[1]}."
+            )
+        dead = np.isnan(self._span[:, used]).any(1)
+        if dead.all():
+            raise InputError(
+                "At every sample, white is not clearly above dark in some band. Are they swapped, "
+                "or is the white saturated?"
+            )
+        if dead.any():
+            log.warning(
+                "White is saturated or not clearly above dark at %d samples; they score NaN.",
+                dead.sum(),
+            )
+
+    @cached_property
+    def _span(self) -> Array:
+        span = np.asarray(self.white, np.float64) - np.asarray(self.dark, np.float64)
+        span[~np.isfinite(span)] = 0
+        usual = np.median(span, axis=0).clip(0)
+        least = np.maximum(LEAST_SPAN * usual, LEAST_SPAN_OF_ALL * np.median(usual))
+        return np.where(span > least, span, np.nan)
+
+    def affine(self, used: Array) -> tuple[Array, Array]:
+        """Float64 `gain, offset` for `raw * gain + offset`, each (samples or 1, used bands).
+
+        Both are NaN at a dead element. Every back end calibrates with these.
+        """
+        if self.dark is None:
+            return np.full((1, len(used)), 1 / self.scale), np.zeros((1, len(used)))
+        gain = 1 / self._span[:, used]
+        return gain, self.dark[:, used] * -gain
+
+    def limits(self, dtype: np.dtype[Any]) -> tuple[float, float]:
+        """The level from which `dtype` is saturated, and the value to ignore (NaN for none)."""
+        top = np.iinfo(dtype).max if dtype.kind in "iu" else np.inf
+        saturation = top if self.saturation is None else min(self.saturation, top)
+        ignore = self.ignore if self.ignore and abs(self.ignore) < LARGEST_VALUE else np.nan
+        return float(min(saturation, LARGEST_VALUE)), ignore
+
+    def usable(self, raw: Array) -> Array:
+        """Which stored values are finite, not saturated and not to be ignored."""
+        with np.errstate(over="ignore"):
+            return _usable(raw.astype(np.float32, copy=False), *self.limits(raw.dtype))
+
+    def apply(self, raw: Array, used: Array, samples: slice | Array = WHOLE_LINE) -> Array:
+        """The used bands of (..., samples, bands) in float32, all NaN at an invalid pixel."""
+        runs = _runs(used)
+        with np.errstate(all="ignore"):
+            values = _joined(raw, runs)
+            valid = _valid(values, *self.limits(raw.dtype))
+            valid &= ~self._convert(values, runs, samples).any(-1)
+        values[~valid] = np.nan
+        return values
+
+    def apply_by_band(self, raw: Array, bands: Array, samples: slice = WHOLE_LINE) -> Array:
+        """Like `apply`, for people to look at: a bad value is NaN in its own band alone.
+
+        `raw` is (lines, samples, bands), and holds only these bands and samples.
+        """
+        values, runs = np.empty(raw.shape, np.float32), _runs(bands)
+        for strip in spans(len(raw), max(1, STRIP_VALUES // max(1, raw[:1].size))):
+            part = values[strip]
+            with np.errstate(all="ignore"):
+                part[...] = raw[strip]
+                usable = _usable(part, *self.limits(raw.dtype)) & _not_blank(part)[..., None]
+                self._convert(part, runs, samples)
+            if not usable.all():
+                part[~usable] = np.nan
+        return values
+
+    def _convert(self, values: Array, runs: list[slice], samples: slice | Array) -> Array:
+        """Turn stored values into the model's units, in place. Gives a mask of dead elements."""
+        if self.dark is None:
+            if self.scale != 1:
+                values *= np.float32(1 / self.scale)
+            return np.zeros(1, bool)
+        gain, offset = (_joined(each[samples], runs) for each in self._affine_float32)
+        values *= gain
+        values += offset
+        return np.asarray(np.isnan(gain))
+
+    @cached_property
+    def _affine_float32(self) -> list[Array]:
+        every_band = np.arange(self._span.shape[1])
+        return [np.ascontiguousarray(each, np.float32) for each in self.affine(every_band)]
+
+
+def check_both_or_neither(dark: object, white: object) -> None:
+    if (dark is None) != (white is None):
+        raise InputError("Give both a dark and a white reference, or neither.")
+
+
+def _runs(used: Array) -> list[slice]:
+    """NumPy copies runs of bands several times faster than it picks them by index."""
+    starts = np.flatnonzero(used[1:] != used[:-1] + 1) + 1
+    return [slice(used[a], used[b - 1] + 1) for a, b in pairwise([0, *starts, len(used)])]
+
+
+def _joined(values: Array, runs: list[slice]) -> Array:
+    out = np.empty((*values.shape[:-1], sum(run.stop - run.start for run in runs)), np.float32)
+    return np.concatenate([values[..., run] for run in runs], -1, out, casting="unsafe")
+
+
+def _usable(values: Array, saturation: float, ignore: float) -> Array:
+    return np.asarray((values > -LARGEST_VALUE) & (values < saturation) & (values != ignore))
+
+
+def _not_blank(values: Array) -> Array:
+    """Which pixels have a band that is not zero. The middle band usually shows it for all."""
+    filled = values[..., values.shape[-1] // 2] != 0
+    return np.asarray(filled if filled.all() else (values != 0).any(-1))
+
+
+def _valid(values: Array, saturation: float, ignore: float) -> Array:
+    valid = _not_blank(values)
+    # The range of the whole array is quick to find, and usually shows that all of it is usable.
+    low, high = values.min(initial=0), values.max(initial=0)
+    if not (low > -LARGEST_VALUE and high < saturation) or low <= ignore <= high:
+        valid &= _usable(values, saturation, ignore).all(-1)
+    return np.asarray(valid)

@@ -1,0 +1,1 @@
+"""`hyperswath bench`. Only these commands import the benchmarks."""

@@ -1,0 +1,68 @@
+import logging
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from hyperswath.options import common_options
+
+app = typer.Typer(rich_markup_mode=None)
+Folder = Annotated[
+    Path | None, typer.Option(help="Where to write the scenes. Default: the temporary folder.")
+]
+
+
+@app.command()
+def files(
+    gigabytes: Annotated[float, typer.Option(min=0.01, help="The larger flight line's size.")] = 10,
+    bands: Annotated[int, typer.Option(min=8)] = 224,
+    folder: Folder = None,
+    json_file: common_options.JsonFile = None,
+) -> None:
+    """Time and memory of info, train and detect on a large file. Linux only."""
+    from hyperswath.terminal.progress import progress_bar
+    from hyperswath.terminal.tables import show_tables
+    from hyperswath_bench.hardware import hardware
+    from hyperswath_bench.speed.large_files import file_speed
+    from hyperswath_core.extras import require
+
+    require("torch", "matplotlib")
+    with progress_bar("Timing") as progress:
+        tables = file_speed(gigabytes, bands, folder, progress)
+    show_tables(tables, json_file, hardware())
+
+
+@app.command()
+def archive(
+    gigabytes: Annotated[float, typer.Option(min=0.01, help="That `detect` is given.")] = 12,
+    folder: Folder = None,
+    json_file: common_options.JsonFile = None,
+) -> None:
+    """detect and stim on one and two Dask workers, and local cores. Linux only."""
+    from hyperswath.terminal.progress import progress_bar
+    from hyperswath.terminal.tables import show_tables
+    from hyperswath_bench.hardware import hardware
+    from hyperswath_bench.speed.archive import archive_speed
+    from hyperswath_core.extras import require
+
+    require("torch", "matplotlib")
+    with progress_bar("Timing") as progress:
+        tables = archive_speed(gigabytes, folder, progress)
+    show_tables(tables, json_file, hardware())
+
+
+@app.command()
+def inputs(
+    runs: Annotated[int, typer.Option(min=1, help="Timed runs, after one to warm up.")] = 3,
+    json_file: common_options.JsonFile = None,
+) -> None:
+    """Pixel Mode, STIM and detect on odd widths, types and orders, at two sizes."""
+    from hyperswath.terminal.progress import progress_bar
+    from hyperswath.terminal.tables import show_tables
+    from hyperswath_bench.hardware import hardware
+    from hyperswath_bench.speed.odd_inputs import input_speed
+
+    logging.disable(logging.WARNING)  # some of the scenes are blank on purpose
+    with progress_bar("Timing") as progress:
+        tables = input_speed(runs, progress)
+    show_tables(tables, json_file, hardware())

@@ -1,0 +1,1 @@
+"""`hyperswath demo`: the whole product on simulated flights."""

@@ -1,0 +1,111 @@
+"""STIM on a scene from a file, strip by strip."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryFile
+
+import numpy as np
+
+from hyperswath_core.arrays import Array
+from hyperswath_core.errors import InputError
+from hyperswath_core.scenes.envi_writer import envi_writer
+from hyperswath_core.scenes.mapped_files import track_mapping
+from hyperswath_core.scenes.scene import Scene
+from hyperswath_core.sensor.level import level_of, sample_pixels
+from hyperswath_runtime.archive.scene_scorer import SceneResults, SceneState, strips_of
+from hyperswath_runtime.detections.results import Strips, header_fields, write_results
+from hyperswath_runtime.stim.baseline import Baseline
+from hyperswath_runtime.stim.descriptors import NAMES
+from hyperswath_runtime.stim.fusion import CLASSES
+from hyperswath_runtime.stim.scorer import Stim
+from hyperswath_runtime.stim.tiled_cube import TiledCube
+
+MOST_LEVEL_RATIO = 30  # between a scene and its background; more means other units
+MOST_SHIFT_NM = 2
+
+
+@dataclass(frozen=True, eq=False)
+class ReferenceScene:
+    """A scene that others are scored against."""
+
+    scene: Scene
+    baseline: Baseline
+
+    @classmethod
+    def of(cls, stim: Stim, scene: Scene) -> "ReferenceScene":
+        baseline, _ = stim.survey(scene.cube)
+        if not len(baseline.sample):
+            raise InputError(f"{scene.path} has no valid pixel.")
+        return cls(scene, baseline)
+
+
+class StimScorer:
+    """Its strips hold descriptors, since the scaling needs them all before the first score."""
+
+    def __init__(
+        self,
+        stim: Stim,
+        scene: Scene,
+        reference_scene: ReferenceScene | None,
+        state: SceneState | None,
+    ) -> None:
+        self.stim, self.scene, self.reference_scene = stim, scene, reference_scene
+        if reference_scene:
+            _check_background(scene, reference_scene.scene, reference_scene.baseline)
+            self.state: SceneState = ()
+            used, self.descriptors = (
+                reference_scene.baseline.used,
+                reference_scene.baseline.descriptors,
+            )
+        else:
+            self.state = used, mean, covariance = state or stim.statistics(scene.cube)
+            self.descriptors = stim.descriptors(mean, covariance)
+        self.source = TiledCube(scene.cube, scene.calibration, used, stim.threads)
+
+    def score(self, strip: slice) -> Array:
+        return self.descriptors.of(self.source, strip)
+
+    def write(self, strips: Strips, folder: Path) -> SceneResults:
+        scene, values = self.scene, self._spooled(strips, folder)
+        baseline = self.reference_scene.baseline if self.reference_scene else self._baseline(values)
+        thresholds = np.array([baseline.threshold()], np.float32)
+        fused = ((s, baseline.fuse(values[s])[..., None]) for s in strips_of(values.shape, False))
+        found = write_results(folder, scene, baseline.used, CLASSES, thresholds, fused)
+        if self.stim.every_descriptor:
+            names = ("guarded energy", *NAMES[1:]) if self.descriptors.guarded else NAMES
+            with envi_writer(folder / "descriptors.hdr", "bip", header_fields(scene, names)) as add:
+                add(values)
+        return SceneResults(found, thresholds)
+
+    def _spooled(self, strips: Strips, folder: Path) -> Array:
+        with TemporaryFile(dir=folder) as spool:
+            spool.writelines(values.data for _, values in strips)
+            spool.flush()
+            shape = (*self.scene.cube.shape[:2], len(NAMES))
+            return track_mapping(np.memmap(spool, np.float32, "r", shape=shape))
+
+    def _baseline(self, values: Array) -> Baseline:
+        baseline = Baseline.of(self.stim.fusion, self.source, self.descriptors, values)
+        if not len(baseline.sample):
+            raise InputError(f"{self.scene.path} has no valid pixel.")
+        return baseline
+
+
+def _check_background(scene: Scene, background: Scene, baseline: Baseline) -> None:
+    """Refuse a background from another sensor or in other units."""
+    ours, theirs = scene.bands.wavelength_nm, background.bands.wavelength_nm
+    if scene.cube.shape[2] != baseline.bands:
+        raise InputError(
+            f"{background.path} has {baseline.bands} bands, and {scene.path} has "
+            f"{scene.cube.shape[2]}."
+        )
+    if ours is not None and theirs is not None and np.abs(ours - theirs).max() > MOST_SHIFT_NM:
+        raise InputError(f"{background.path} and {scene.path} have different wavelengths.")
+    pixels = [sample_pixels(s.cube, s.calibration, baseline.used) for s in (scene, background)]
+    if all(map(len, pixels)):
+        level, theirs = (np.median(level_of(values)) for values in pixels)
+        if max(level / theirs, theirs / level) > MOST_LEVEL_RATIO:
+            raise InputError(
+                f"{scene.path} is at a level of {level:.3g} and {background.path} at {theirs:.3g}; "
+                "they must be in the same units."
+            )

@@ -1,0 +1,53 @@
+"""Host memory in a GPU's place, for Triton's interpreter."""
+
+import ctypes
+from weakref import WeakValueDictionary
+
+import numpy as np
+
+from hyperswath_core.arrays import Array
+from hyperswath_runtime.backends.gpu.driver import Gpu, Handle, Work
+
+
+class HostDevice(Gpu):
+    """Does all work at once, so that there is nothing to wait for."""
+
+    def __init__(self) -> None:
+        self.name, self.capability = "host", 0
+        self._pinned = WeakValueDictionary[int, Array]()
+
+    def enter(self) -> None:
+        pass
+
+    def allocate(self, size: int) -> Handle:
+        return self.upload(_unwritten(size))
+
+    def upload(self, array: Array) -> Handle:
+        copy = np.array(array, order="C")
+        memory = Handle(copy.ctypes.data)
+        memory.owner = copy
+        return memory
+
+    def pinned(self, size: int) -> Array:
+        memory = _unwritten(size)
+        self._pinned[memory.ctypes.data] = memory
+        return memory
+
+    def is_pinned(self, address: int) -> bool:
+        return any(0 <= address - at < len(x) for at, x in list(self._pinned.items()))
+
+    def stream(self) -> Handle:
+        return Handle()
+
+    def copy(self, target: Handle, source: int, size: int, stream: Handle) -> None:
+        ctypes.memmove(target, source, size)
+
+    def wait(self, stream: Handle) -> None:
+        pass
+
+    def capture(self, work: Work, stream: Handle) -> Work:
+        return work
+
+
+def _unwritten(size: int) -> Array:
+    return np.full(size, 255, np.uint8)  # NaN, so that a read before a write shows

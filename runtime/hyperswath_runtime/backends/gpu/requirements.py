@@ -1,0 +1,56 @@
+"""What each GPU back end needs, found out without loading any of it."""
+
+import os
+from importlib.metadata import distributions
+from importlib.util import find_spec
+
+from hyperswath_core.errors import BackendError
+from hyperswath_core.extras import install_advice, pip_command
+from hyperswath_runtime.backends.gpu.driver import first_gpu
+
+# The fastest first: what it is built on, and the extra that installs that.
+SOFTWARE = {
+    "triton": ("Triton", "triton"),
+    "tensorrt": ("TensorRT or TensorRT-RTX", "tensorrt-rtx"),
+    "onnx-cuda": ("onnxruntime-gpu", None),
+}
+GPU_ORDER = tuple(SOFTWARE)
+TENSORRT_MODULES = ("tensorrt", "tensorrt_rtx")
+
+
+def gpu_name() -> str | None:
+    try:
+        return first_gpu().name
+    except BackendError:
+        return None
+
+
+def installed(backend: str) -> bool:
+    if backend == "onnx-cuda":  # its module has the name of the CPU package's
+        return any(distributions(name="onnxruntime-gpu"))
+    return any(map(find_spec, TENSORRT_MODULES if backend == "tensorrt" else [backend]))
+
+
+def how_to_install(backend: str) -> str:
+    software, extra = SOFTWARE[backend]
+    if extra:
+        return f"{software} is not installed. {install_advice(extra)}"
+    return (  # the two packages write the same files, so no extra can swap them
+        f"{software} is not installed (in a checkout: make onnx-cuda). From anywhere, run:\n"
+        f"{pip_command('uninstall', '--yes', 'onnxruntime', 'onnxruntime-gpu')} && "
+        f"{pip_command('install', 'onnxruntime-gpu[cuda,cudnn]>=1.24')}"
+    )
+
+
+def require(backend: str) -> None:
+    """Raise BackendError, naming all that is missing."""
+    missing = []
+    if backend != "triton" or os.environ.get("TRITON_INTERPRET") != "1":
+        try:
+            first_gpu()
+        except BackendError as error:
+            missing.append(str(error))
+    if not installed(backend):
+        missing.append(how_to_install(backend))
+    if missing:
+        raise BackendError(" ".join([f"The {backend} back end cannot run.", *missing]))

@@ -1,0 +1,76 @@
+"""Context Mode: the teacher's ONNX graph, run over a scene tile by tile."""
+
+from itertools import pairwise, product
+
+import numpy as np
+
+from hyperswath_core.arrays import Array
+from hyperswath_core.model.model import ModelTestVectors, TeacherGraph
+from hyperswath_core.scenes.windows import windows
+from hyperswath_core.sensor.calibration import Calibration
+from hyperswath_core.sensor.resampling import Resampling
+from hyperswath_runtime.backends.base import Backend
+from hyperswath_runtime.threads import map_on_threads
+
+
+class ContextMode:
+    def __init__(
+        self, teacher: TeacherGraph, backend: Backend, resampling: Resampling | None = None
+    ) -> None:
+        self.teacher, self.resampling = teacher, resampling
+        self.used, self.classes = backend.student.used, backend.student.classes
+        self.tile_side = backend.context_tile_side // teacher.stride * teacher.stride
+        self._session = backend.context_session(teacher.graph)
+        self._threads = backend.threads
+
+    def prove(self, vectors: ModelTestVectors) -> None:
+        vectors.verify(self.score_tile(vectors.inputs), "Context Mode")
+
+    def score_tile(self, tile: Array) -> Array:
+        """Calibrated values with their halo to scores, as `TeacherGraph` describes."""
+        scores: Array = self._session.run(None, {"tile": tile})[0]
+        return scores
+
+    def score(self, cube: Array, calibration: Calibration, lines: slice, samples: slice) -> Array:
+        """That part of the cube's scores, using the pixels around it."""
+        stride, wanted = self.teacher.stride, (lines, samples)
+        top, left = (span.start - span.start % stride for span in wanted)  # on the bags' grid
+        scores = np.empty((lines.stop - top, samples.stop - left, self.classes), np.float32)
+
+        def fill(tile: tuple[slice, slice]) -> None:
+            down, across = tile
+            place = np.s_[
+                down.start - top : down.stop - top, across.start - left : across.stop - left
+            ]
+            scores[place] = self._score_at(cube, calibration, down, across)
+
+        # A narrow part gets taller tiles, since each costs some hundreds of operators.
+        height = self.tile_side * max(
+            1, self.tile_side // (scores.shape[1] + 2 * self.teacher.halo)
+        )
+        if lines.start < lines.stop and samples.start < samples.stop:
+            rows, columns = (
+                _cuts(top, lines.stop, height),
+                _cuts(left, samples.stop, self.tile_side),
+            )
+            list(map_on_threads(fill, list(product(rows, columns)), self._threads))
+        return np.ascontiguousarray(scores[lines.start - top :, samples.start - left :])
+
+    def _score_at(self, cube: Array, calibration: Calibration, down: slice, across: slice) -> Array:
+        halo, stride = self.teacher.halo, self.teacher.stride
+        corner = np.array([[down.start - halo, across.start - halo]])
+        lines, samples = (
+            span.stop + -span.stop % stride - span.start + 2 * halo for span in (down, across)
+        )
+        (values,) = windows(cube, corner, (lines, samples), calibration, self.used)
+        height, width = down.stop - down.start, across.stop - across.start
+        if np.isnan(values[halo : halo + height, halo : halo + width, 0]).all():
+            return np.full((height, width, self.classes), np.nan, np.float32)
+        values = self.resampling(values) if self.resampling else values
+        return self.score_tile(values)[:height, :width]
+
+
+def _cuts(first: int, stop: int, side: int) -> list[slice]:
+    """Slices of `side`, of which the last takes in what would otherwise be a sliver."""
+    starts = range(first, max(first + 1, stop - side // 3), side)
+    return [slice(*ends) for ends in pairwise([*starts, stop])]

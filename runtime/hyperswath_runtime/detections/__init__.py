@@ -1,0 +1,1 @@
+"""Joining flagged pixels into detections, and writing them as files and pictures."""

@@ -1,0 +1,90 @@
+"""Detections as CSV and GeoJSON."""
+
+import csv
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import cache
+from itertools import starmap
+from operator import attrgetter
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from hyperswath_core.arrays import spans
+from hyperswath_core.files import atomic_path
+from hyperswath_runtime.detections.record import (
+    FIELDS,
+    PIXEL_FIELDS,
+    PLACE,
+    UNPACKED_AT_ONCE,
+    Detection,
+    Detections,
+)
+
+STEM = "detections"
+GEOJSON_HEAD, GEOJSON_TAIL = b'{"type": "FeatureCollection", "features": [', b"\n]}\n"
+_ATTRIBUTES = dict(zip(FIELDS, Detection.__struct_fields__, strict=True))
+_Point = msgspec.defstruct("Point", ["coordinates"], tag=True, gc=False)
+_Feature = msgspec.defstruct("Feature", ["geometry", "properties"], tag=True, gc=False)
+
+
+def write_detections(
+    folder: Path, detections: Detections, stem: str = STEM, scenes: Sequence[str] | None = None
+) -> None:
+    """Write a CSV file and, if they have places, a GeoJSON file.
+
+    A list that covers several scenes gives `scenes`: the name of each detection's own.
+    """
+    detections, fields = detections.rounded(), PIXEL_FIELDS + PLACE * detections.on_earth
+    with (
+        atomic_path(folder / f"{stem}.csv") as scratch,
+        scratch.open("w", encoding="utf-8", newline="") as file,
+    ):
+        table = csv.writer(file)
+        table.writerow(fields if scenes is None else ("scene", *fields))
+        table.writerows(csv_rows(detections, fields, scenes))
+    if not detections.on_earth:
+        (folder / f"{stem}.geojson").unlink(missing_ok=True)  # it would pass for this run's
+        return
+    with atomic_path(folder / f"{stem}.geojson") as scratch, scratch.open("wb") as geojson:
+        geojson.write(GEOJSON_HEAD)
+        for span in spans(len(detections), UNPACKED_AT_ONCE):
+            features = geojson_features(detections[span], fields, scenes and scenes[span])
+            geojson.write((b",\n" if span.start else b"\n") + features)
+        geojson.write(GEOJSON_TAIL)
+
+
+def csv_rows(
+    detections: Detections, fields: Sequence[str] = FIELDS, scenes: Sequence[str] | None = None
+) -> Iterator[tuple[Any, ...]]:
+    safe = replace(detections, classes=list(map(_as_text, detections.classes)))
+    return _values(safe, fields, scenes and map(_as_text, scenes))
+
+
+def geojson_features(
+    detections: Detections, fields: Sequence[str] = FIELDS, scenes: Sequence[str] | None = None
+) -> bytes:
+    """RFC 7946 points with commas between them; no geometry where the place is unknown."""
+    records, others = list(detections), tuple(name for name in fields if name not in PLACE)
+    points = (None if None in place else _Point(place) for place in _values(records, PLACE))
+    kind = _properties(("scene", *others) if scenes else others)
+    properties = starmap(kind, _values(records, others, scenes))
+    return b",\n".join(map(msgspec.json.encode, map(_Feature, points, properties)))
+
+
+def _values(
+    detections: Iterable[Detection], fields: Sequence[str], scenes: Iterable[str] | None = None
+) -> Iterator[tuple[Any, ...]]:
+    rows = map(attrgetter(*(_ATTRIBUTES[name] for name in fields)), detections)
+    return ((scene, *row) for scene, row in zip(scenes, rows, strict=True)) if scenes else rows
+
+
+def _as_text(name: str) -> str:
+    """Keep a spreadsheet from taking a name for a formula."""
+    return f"'{name}" if name.startswith(("=", "+", "-", "@", "\t", "\r")) else name
+
+
+@cache
+def _properties(names: tuple[str, ...]) -> type[msgspec.Struct]:
+    return msgspec.defstruct("Properties", names, gc=False)

@@ -1,0 +1,97 @@
+"""A picture of a scene with its detections ringed, beside its scores."""
+
+import io
+import zlib
+from functools import reduce
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageOps
+
+from hyperswath_core.arrays import Array
+from hyperswath_core.scenes.scene import Scene
+from hyperswath_core.sensor.bands import Bands
+from hyperswath_runtime.detections.record import Detections
+
+RGB_NM = (640, 550, 460)
+LARGEST_SIDE, SMALLEST_SIDE = 1024, 600
+MOST_RINGS = 500
+RING_COLOURS = ("#ff3b30", "#00e5ff", "#ffd60a", "#ff5cf4", "#ffffff", "#ff9500")
+
+
+class Quicklook:
+    """A large scene is thinned; its scores by their maximum, so that no target is lost."""
+
+    def __init__(self, scene: Scene, used: Array, thresholds: Array) -> None:
+        self.scene, self.used, self.thresholds = scene, used, thresholds
+        size = np.array(scene.cube.shape[:2])
+        self.steps = -(-size // LARGEST_SIDE)
+        self.margins = np.full(-(-size // self.steps), np.nan, np.float32)
+
+    def add(self, first_line: int, scores: Array) -> None:
+        # Class by class: NumPy is slow along a short last axis.
+        margins = reduce(np.fmax, (scores[..., k] - t for k, t in enumerate(self.thresholds)))
+        if self.steps[1] > 1:
+            margins = np.fmax.reduceat(margins, np.arange(0, margins.shape[1], self.steps[1]), 1)
+        for line, row in enumerate(margins, first_line):
+            thinned = self.margins[line // self.steps[0]]
+            np.fmax(thinned, row, out=thinned)
+
+    def png(self, detections: Detections) -> bytes:
+        """`detections` come strongest first, since only so many are ringed."""
+        zoom = max(1, SMALLEST_SIDE // max(self.margins.shape))
+        height, width = (zoom * side for side in self.margins.shape)
+        colour, heat = (
+            panel.resize((width, height), Image.Resampling.NEAREST)
+            for panel in (self._colour(), self._heat())
+        )
+        pen = ImageDraw.Draw(colour)
+        for found in detections[:MOST_RINGS][::-1]:
+            first = np.array([found.first_sample, found.first_line])
+            last = np.array([found.last_sample, found.last_line]) + 1
+            # Whole pixels: Pillow fails on some fractional sizes of about twice the radius.
+            box = (np.array([first, last]) * zoom // self.steps[::-1] + [[-5], [5]]).ravel()
+            ink = RING_COLOURS[detections.classes.index(found.label) % len(RING_COLOURS)]
+            pen.rounded_rectangle(box.tolist(), 6, outline=ink, width=2)
+        picture = Image.new("RGB", (2 * width + 8, height), "white")
+        picture.paste(colour)
+        picture.paste(heat, (width + 8, 0))
+        picture.save(file := io.BytesIO(), "PNG", compress_level=1, compress_type=zlib.Z_RLE)
+        return file.getvalue()
+
+    def _colour(self) -> Image.Image:
+        bands = colour_bands(self.scene.bands, self.used)
+        across = slice(None, None, self.steps[1])
+        raw, channels = self.scene.cube[:: self.steps[0], across][..., bands], []
+        for plane in np.moveaxis(self.scene.calibration.apply_by_band(raw, bands, across), -1, 0):
+            shown = np.isfinite(self.margins) & np.isfinite(plane)
+            values = np.where(shown, plane, np.float32(0))
+            level = 255 * stretch(values, shown, 1, 99) ** np.float32(0.8)
+            channels.append(Image.fromarray(level.astype("u1")))
+        return Image.merge("RGB", channels)
+
+    def _heat(self) -> Image.Image:
+        """Dark at the typical score, violet up to the threshold, and yellow over it."""
+        valid = np.isfinite(self.margins)
+        floor = min(float(np.median(_some(self.margins[valid]))) if valid.any() else 0, -1e-3)
+        level = np.nan_to_num(1 - self.margins / floor).clip(0, 1) ** 2 / 2
+        grey = Image.fromarray((255 * np.where(self.margins > 0, 1, level)).astype("u1"))
+        return ImageOps.colorize(grey, "#0b0b1e", "#ffe94d", "#b5367a")
+
+
+def colour_bands(bands: Bands, used: Array) -> Array:
+    """Three of the used bands for red, green and blue; false colour without visible ones."""
+    centres = bands.wavelength_nm
+    if centres is not None and centres[used].min() < RGB_NM[1]:
+        return np.asarray(used[np.abs(centres[used, None] - RGB_NM).argmin(0)])
+    return np.asarray(used[np.array([3, 2, 1]) * len(used) // 5])
+
+
+def stretch(values: Array, valid: Array, low: float, high: float) -> Array:
+    if not valid.any():
+        return np.zeros(values.shape)
+    bottom, top = map(float, np.percentile(_some(values[valid]), (low, high)))
+    return np.asarray(((values - bottom) / (top - bottom or 1)).clip(0, 1) * valid)
+
+
+def _some(values: Array) -> Array:
+    return values[:: 1 + len(values) // 20_000 | 1]  # an odd step, as most widths are even

@@ -1,0 +1,58 @@
+"""A scene's scores, detections and picture, written as its strips arrive."""
+
+import logging
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from hyperswath_core.arrays import Array
+from hyperswath_core.files import atomic_path
+from hyperswath_core.scenes.envi_writer import envi_list, envi_writer
+from hyperswath_core.scenes.scene import Scene
+from hyperswath_runtime.detections.files import write_detections
+from hyperswath_runtime.detections.joiner import DetectionJoiner
+from hyperswath_runtime.detections.quicklook import Quicklook
+from hyperswath_runtime.detections.record import Detections
+
+log = logging.getLogger(__name__)
+
+Strips = Iterable[tuple[slice, Array]]  # consecutive lines, and (lines, samples, values) for them
+
+
+def write_results(
+    folder: Path,
+    scene: Scene,
+    used: Array,
+    classes: Sequence[str],
+    thresholds: Array,
+    strips: Strips,
+) -> Detections:
+    """`used` are the bands that were scored. Gives the detections."""
+    joiner, picture = DetectionJoiner(classes, thresholds), Quicklook(scene, used, thresholds)
+    found, invalid = [], 0
+    with envi_writer(folder / "scores.hdr", "bip", header_fields(scene, classes)) as append:
+        for strip, scores in strips:
+            append(scores)
+            picture.add(strip.start, scores)
+            found.append(joiner.add(strip.start, scores))
+            invalid += int(np.count_nonzero(np.isnan(scores[..., 0])))
+    detections = Detections.joined([*found, joiner.close()]).strongest_first()
+    if scene.grid and scene.grid.crs:
+        rows = detections.rows
+        detections = detections.placed(*scene.grid.lon_lat(rows["line"], rows["sample"]))
+    with atomic_path(folder / "quicklook.png") as scratch:
+        scratch.write_bytes(picture.png(detections))
+    write_detections(folder, detections)
+    if invalid:
+        log.warning(
+            "%d of the %d pixels of %s are blank, saturated or not finite in a band that is used; "
+            "they score NaN.",
+            *(invalid, len(scene.cube) * scene.cube.shape[1], scene.path),
+        )
+    return detections
+
+
+def header_fields(scene: Scene, names: Sequence[str]) -> dict[str, str]:
+    """For an image of the scene's pixels with these bands."""
+    return {"band names": envi_list(names), **(scene.grid.envi_fields if scene.grid else {})}

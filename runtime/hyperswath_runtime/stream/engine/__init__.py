@@ -1,0 +1,1 @@
+"""The runtime behind `hyperswath run`. Start at `runtime.py`."""

@@ -1,0 +1,61 @@
+"""Lines that wait to be scored."""
+
+from collections import deque
+
+from hyperswath_runtime.backends.base import BATCH_PIXELS
+from hyperswath_runtime.stream.protocol.line_block import (
+    LineBlock,
+    join_small_blocks,
+)
+
+FILL_S = 0.004  # the longest that a line waits for its batch to fill
+MAX_AGE_S = 0.25
+MAX_BYTES = 64 << 20
+
+
+class Backlog:
+    def __init__(self, samples: int, line_bytes: int) -> None:
+        self.batch_lines = max(1, BATCH_PIXELS // samples)
+        self.max_lines = max(self.batch_lines, MAX_BYTES // line_bytes)
+        self.lines = 0
+        self._blocks: deque[LineBlock] = deque()
+
+    def add(self, block: LineBlock) -> None:
+        self._blocks.append(block)
+        self.lines += len(block.cube)
+
+    @property
+    def is_full(self) -> bool:
+        """Whether it holds a whole batch."""
+        return self.lines >= self.batch_lines
+
+    def due_in(self, now: float) -> float:
+        """Seconds until a batch should be taken."""
+        if self.is_full:
+            return 0.0
+        return self._blocks[0].arrived + FILL_S - now if self._blocks else float("inf")
+
+    def take(self) -> list[LineBlock]:
+        """The oldest consecutive lines, up to a batch."""
+        batch, room = list[LineBlock](), self.batch_lines
+        while room and self._blocks and (not batch or self._blocks[0].line == batch[-1].stop):
+            block = self._blocks.popleft()
+            if len(block.cube) > room:
+                self._blocks.appendleft(block[room:])
+                block = block[:room]
+            batch.append(block)
+            room -= len(block.cube)
+        self.lines -= self.batch_lines - room
+        return join_small_blocks(batch)
+
+    def shed(self, now: float) -> list[range]:
+        """Drop the oldest lines while there are too many or they are too old, and name them."""
+        dropped: list[range] = []
+        while self._blocks and (
+            self.lines > self.max_lines or now - self._blocks[0].arrived > MAX_AGE_S
+        ):
+            block = self._blocks.popleft()
+            self.lines -= len(block.cube)
+            joins = dropped and dropped[-1].stop == block.line
+            dropped.append(range(dropped.pop().start if joins else block.line, block.stop))
+        return dropped

@@ -1,0 +1,57 @@
+"""The runtime's input socket, where cameras and commands arrive and replies leave."""
+
+import logging
+import math
+import time
+
+import zmq
+
+from hyperswath_runtime.stream.protocol import wire
+from hyperswath_runtime.stream.protocol.transport import NOBLOCK, Transport, send_frames
+
+log = logging.getLogger(__name__)
+
+RECEIVE_QUEUE, REPLY_QUEUE = 8, 100  # messages, for each peer
+LOGGED_PER_S = 20
+FRAMES_KEPT = 3  # one more than any request has
+
+
+class InputSocket:
+    def __init__(self, transport: Transport, endpoint: str) -> None:
+        self.socket = transport.bind(zmq.ROUTER, endpoint, RECEIVE_QUEUE, REPLY_QUEUE)
+        self.socket.router_mandatory = True
+        self._second, self._logged = 0, 0
+
+    def wait(self, seconds: float) -> bool:
+        """Whether a message has come by then."""
+        return bool(self.socket.poll(math.ceil(1000 * max(0.0, seconds))))
+
+    def receive(self) -> tuple[bytes, list[memoryview]] | None:
+        """The peer and its frames, which are not copied; None if nothing waits."""
+        try:
+            peer = self.socket.recv(NOBLOCK)
+        except zmq.Again:
+            return None
+        frames: list[memoryview] = []
+        more = True
+        while more:
+            more = (frame := self.socket.recv(copy=False)).more
+            if len(frames) < FRAMES_KEPT:
+                frames.append(frame.buffer)
+        return peer, frames
+
+    def reply(self, peer: bytes, header: wire.Header) -> bool:
+        """False if the peer has gone. One that does not read its replies loses them."""
+        try:
+            send_frames(self.socket, [peer, wire.encode(header)], NOBLOCK)
+        except zmq.ZMQError as error:
+            return error.errno != zmq.EHOSTUNREACH
+        return True
+
+    def complain(self, peer: bytes, kind: str, reason: str) -> None:
+        """Reply, and log it unless the log is being flooded."""
+        self.reply(peer, {"type": kind, "reason": reason})
+        second = int(time.monotonic())
+        self._second, self._logged = second, self._logged + 1 if second == self._second else 1
+        if self._logged <= LOGGED_PER_S:
+            log.warning("%s: %s", kind.capitalize(), reason)

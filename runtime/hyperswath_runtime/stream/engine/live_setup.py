@@ -1,0 +1,27 @@
+"""The setup that is in force, and the one way to replace it in flight."""
+
+from hyperswath_runtime.detector import Detector
+from hyperswath_runtime.stream.engine.publisher import Publisher
+from hyperswath_runtime.stream.engine.setup import ScoringSetup
+from hyperswath_runtime.stream.engine.stream import Stream
+
+
+class LiveSetup:
+    def __init__(self, first: ScoringSetup, publisher: Publisher) -> None:
+        self._current, self._publisher = first, publisher
+
+    @property
+    def current(self) -> ScoringSetup:
+        return self._current
+
+    def adopt(self, setup: ScoringSetup, stream: Stream | None, detector: Detector | None) -> None:
+        """Switch to `setup` and tell the subscribers, or raise InputError and change nothing.
+
+        A running `stream` goes on with `detector`.
+        """
+        setup.check_rate()
+        if stream and detector:
+            stream.switch(setup, detector)
+        self._current = setup
+        change = {"type": "changed", "model": setup.model.id, "classes": setup.model.classes}
+        self._publisher.send("events", change | {"thresholds": setup.thresholds.tolist()})

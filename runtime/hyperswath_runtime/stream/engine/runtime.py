@@ -1,0 +1,188 @@
+"""The loop behind `hyperswath run`: take messages, score a batch, and go round.
+
+One thread does it all. ZeroMQ receives in the background, and the kernel reads its frames in place.
+"""
+
+import logging
+import time
+from dataclasses import replace
+
+from hyperswath_core.arrays import Array
+from hyperswath_core.errors import InputError
+from hyperswath_runtime.stream.engine.cameras import Cameras
+from hyperswath_runtime.stream.engine.commands import CommandHandler
+from hyperswath_runtime.stream.engine.health import Health
+from hyperswath_runtime.stream.engine.input_socket import InputSocket
+from hyperswath_runtime.stream.engine.live_setup import LiveSetup
+from hyperswath_runtime.stream.engine.options import RunOptions
+from hyperswath_runtime.stream.engine.outputs import RuntimeOutputs
+from hyperswath_runtime.stream.engine.publisher import Publisher
+from hyperswath_runtime.stream.engine.setup import ScoringSetup
+from hyperswath_runtime.stream.protocol import wire
+from hyperswath_runtime.stream.protocol.transport import Transport
+from hyperswath_runtime.stream.recording.run_folder import SUMMARY, claim_folder, write_summary
+from hyperswath_runtime.stream.recording.write_queue import WriteQueue
+
+log = logging.getLogger(__name__)
+
+TICK_S = 1.0  # between status messages
+WAKE_S = 0.02  # the longest sleep, and so the delay in noticing a signal or a finished command
+RECEIVE_S = 0.005  # the most that receiving may take before a batch has its turn
+DRAIN_S = 0.25  # of receiving after a request to stop
+
+
+class Runtime:
+    def __init__(self, setup: ScoringSetup, options: RunOptions, transport: Transport) -> None:
+        setup.check_rate()
+        setup = replace(setup, backend=setup.detector(None).backend)
+        self.options = options
+        self.input_socket = InputSocket(transport, options.input)
+        self.shared_outputs = RuntimeOutputs(
+            Publisher(transport, options.output), WriteQueue(options.lossless), Health()
+        )
+        self.folder = options.folder and claim_folder(options.folder)
+        self.setup = LiveSetup(setup, self.shared_outputs.publisher)
+        self.cameras = Cameras(
+            self.setup, options, self.folder, self.input_socket, self.shared_outputs
+        )
+        self.commands = CommandHandler(self.setup, self.cameras, self.status)
+        self._warned: list[str] = []
+
+    def run(self) -> wire.Header:
+        """Serve until stopped, and give the summary."""
+        log.info(
+            "Listening on %s%s.",
+            self.options.input,
+            f"; recording in {self.folder}" if self.folder else "",
+        )
+        next_tick = 0.0
+        while not self.cameras.closed:
+            self._receive(self._patience())
+            self._score()
+            self.commands.follow()
+            if self.shared_outputs.publisher.take_subscriptions():
+                if self.cameras.stream:
+                    self.cameras.stream.announce()
+                self.shared_outputs.publisher.send("status", self.status())
+            if (now := time.monotonic()) >= next_tick:
+                next_tick = now + TICK_S
+                self._tick()
+        return self._wind_up()
+
+    def stop(self) -> None:
+        """Safe in a signal handler."""
+        self.cameras.closed = True
+
+    def status(self) -> wire.Header:
+        stream, setup, write_queue = (
+            self.cameras.stream,
+            self.setup.current,
+            self.shared_outputs.write_queue,
+        )
+        return {
+            "type": "status",
+            "time": time.time(),
+            "input": self.options.input,
+            "lossless": self.options.lossless,
+            "backend": setup.backend,
+            "model": setup.model.id,
+            "classes": setup.model.classes,
+            "false_alarm_rate": setup.false_alarm_rate,
+            "thresholds": setup.thresholds.tolist(),
+            "stream": stream and stream.start.stream,
+            **self.shared_outputs.health.figures(),
+            "queue_lines": stream.backlog.lines if stream else 0,
+            "drift": stream and stream.drift,
+            "recording": bool(self.folder) and not write_queue.problem,
+            "warnings": [
+                *filter(None, [write_queue.problem]),
+                *(stream.warnings() if stream else ()),
+            ],
+        }
+
+    def _patience(self) -> float:
+        stream = self.cameras.stream
+        return min(stream.backlog.due_in(time.monotonic()), WAKE_S) if stream else WAKE_S
+
+    def _receive(self, wait_s: float) -> bool:
+        """Take what has come. A lossless runtime leaves the rest with ZeroMQ, to push back."""
+        if not self.input_socket.wait(wait_s):
+            return False
+        cameras, until = self.cameras, time.monotonic() + RECEIVE_S
+        while not (self.options.lossless and cameras.stream and cameras.stream.backlog.is_full):
+            if not (message := self.input_socket.receive()):
+                break
+            peer, frames = message
+            try:
+                self._handle(peer, *wire.decode_request(frames))
+            except InputError as error:
+                self.shared_outputs.health.counts["malformed_messages"] += 1
+                self.input_socket.complain(peer, "malformed", str(error))
+            if time.monotonic() > until:
+                break
+        return True
+
+    def _score(self) -> None:
+        if stream := self.cameras.stream:
+            now = time.monotonic()
+            for lines in () if self.options.lossless else stream.backlog.shed(now):
+                stream.outputs.gap(lines, "overload")
+            if stream.backlog.due_in(now) <= 0:
+                stream.score_batch()
+
+    def _handle(self, peer: bytes, request: wire.Request, data: Array) -> None:
+        if isinstance(request, wire.Lines):
+            if (run := self.cameras.admit(peer, request, data)) and (stream := self.cameras.stream):
+                run = self.commands.take(stream, run)
+                if len(run.cube):
+                    stream.backlog.add(run)
+        elif isinstance(request, wire.End):
+            self.cameras.end(peer, request)
+        else:
+            try:
+                if isinstance(request, wire.Start):
+                    self.cameras.start(peer, request)
+                else:
+                    self.commands.begin(peer, request, data)
+            except Exception as error:  # no request, however odd, may end the flight
+                self.input_socket.complain(peer, "refused", str(error))
+
+    def _tick(self) -> None:
+        self.cameras.watch()
+        if self.cameras.stream:
+            self.cameras.stream.tick()
+        status = self.status()
+        self.shared_outputs.publisher.send("status", status)
+        for warning in status["warnings"]:
+            if warning not in self._warned:
+                self.input_socket.complain(self.cameras.peer, "warning", warning)
+        self._warned = status["warnings"]
+        if folder := self.folder:
+            summary = self._summary()
+            self.shared_outputs.write_queue.syncer.submit(
+                folder / SUMMARY, lambda: write_summary(folder, summary)
+            )
+
+    def _wind_up(self) -> wire.Header:
+        write_queue, until = self.shared_outputs.write_queue, time.monotonic() + DRAIN_S
+        while self.cameras.stream and time.monotonic() < until and self._receive(WAKE_S):
+            self._score()
+        self.cameras.finish("was stopped")
+        self.commands.abandon("The runtime is stopping.")
+        if folder := self.folder:  # through the recorder, which gives up on a disk that hangs
+            write_queue.flush()
+            write_queue.syncer.submit(
+                folder / SUMMARY, lambda: write_summary(folder, self._summary())
+            )
+            write_queue.close()
+        self.shared_outputs.publisher.send("status", self.status())
+        return self._summary()
+
+    def _summary(self) -> wire.Header:
+        ended = list(self.cameras.ended)
+        problems = [self.shared_outputs.write_queue.problem, *(done["problem"] for done in ended)]
+        return self.status() | {
+            "type": "summary",
+            "streams": ended,
+            "problems": list(filter(None, problems)),
+        }

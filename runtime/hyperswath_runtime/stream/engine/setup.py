@@ -1,0 +1,60 @@
+"""What a runtime scores with: its model, its false-alarm rate and its references."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hyperswath_core.arrays import Array
+from hyperswath_core.model.model import Model
+from hyperswath_core.scenes.references import ReferenceFile
+from hyperswath_core.sensor.calibration import Calibration
+from hyperswath_runtime.detector import Detector
+from hyperswath_runtime.stream.protocol import wire
+
+
+@dataclass(frozen=True, eq=False)
+class ScoringSetup:
+    """It never changes. A command in flight makes a new one."""
+
+    model: Model
+    false_alarm_rate: float
+    dark: ReferenceFile | Array | None = None  # an array if it was taken in flight
+    white: ReferenceFile | Array | None = None
+    saturation: float | None = None
+    backend: str = "auto"
+    threads: int | None = None
+
+    @property
+    def thresholds(self) -> Array:
+        return self.model.thresholds["pixel"].at(self.false_alarm_rate)
+
+    def check_rate(self) -> None:
+        thresholds = self.model.thresholds["pixel"]
+        thresholds.at(self.false_alarm_rate)
+        thresholds.tell_if_extrapolated(self.false_alarm_rate)
+
+    def references(self, start: wire.Start) -> list[Array | None]:
+        """The dark and the white for this stream."""
+        level = self._saturation(start)
+        return [
+            x.mean(level) if isinstance(x, ReferenceFile) else x for x in (self.dark, self.white)
+        ]
+
+    def calibration(self, start: wire.Start) -> Calibration:
+        dark, white = self.references(start)
+        if dark is None or white is None:  # one that is taken in flight waits for the other
+            dark = white = None
+        return Calibration(dark, white, start.scale, start.ignore, self._saturation(start))
+
+    def detector(self, start: wire.Start | None) -> Detector:
+        """One that fits the stream, or InputError. With no stream, it only proves the model."""
+        if start is None:
+            return Detector(self.model, None, self.backend, self.threads)
+        detector = Detector(
+            self.model, self.calibration(start), self.backend, self.threads, wire.bands_of(start)
+        )
+        detector.check((1, start.samples, start.bands), np.dtype(start.dtype))
+        return detector
+
+    def _saturation(self, start: wire.Start) -> float | None:
+        return self.saturation or start.saturation

@@ -1,0 +1,1 @@
+"""The stream's messages, sockets and keys, which both ends share."""

@@ -1,0 +1,1 @@
+"""Writing a flight to disk as it happens, and reading it back."""

@@ -1,0 +1,1 @@
+"""The stream's latest lines and scores, kept in memory."""

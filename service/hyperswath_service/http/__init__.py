@@ -1,0 +1,1 @@
+"""The HTTP server: access control, request bodies, routes and metrics."""

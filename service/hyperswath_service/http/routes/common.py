@@ -1,0 +1,71 @@
+"""What the routes share: the service, the choice of an answer's type, and their description."""
+
+import re
+from typing import Annotated, Any
+
+from fastapi import Depends, Request
+from pydantic import BaseModel
+
+from hyperswath_service.http.bodies import JSON
+from hyperswath_service.http.schemas import Problem
+from hyperswath_service.refusal import CAUSES, Cause, Refusal
+from hyperswath_service.service import Service
+
+Responses = dict[int | str, dict[str, Any]]
+BINARY = {"schema": {"type": "string", "format": "binary"}}
+BODY_CAUSES: tuple[Cause, ...] = ("too_slow", "too_large", "wrong_type", "bad_input", "busy")
+WINDOW_CAUSES: tuple[Cause, ...] = (
+    *("outside", "no_stream", "gap", "left_buffer", "too_large"),
+    *("bad_input", "not_yet", "busy"),
+)
+
+
+async def _service(request: Request) -> Service:
+    service: Service = request.app.state.service
+    return service
+
+
+TheService = Annotated[Service, Depends(_service)]
+
+
+def negotiate(request: Request, *offered: str) -> str:
+    """The type that Accept likes best; of equals, one that it names, and then the first."""
+    weights = {}
+    for item in (request.headers.get("accept") or "*/*").lower().split(","):
+        weight = re.search(r";\s*q=([01](?:\.\d*)?)", item)
+        weights[item.partition(";")[0].strip()] = float(weight[1]) if weight else 1.0
+
+    def liking(kind: str) -> tuple[float, bool]:
+        names = (kind, f"{kind.partition('/')[0]}/*", "*/*")
+        return next((weights[name] for name in names if name in weights), 0.0), kind in weights
+
+    if not liking(best := max(offered, key=liking))[0]:
+        raise Refusal("not_acceptable", f"The answer can be {' or '.join(offered)}.")
+    return best
+
+
+def problems(*causes: Cause) -> Responses:
+    meanings: dict[int, list[str]] = {}
+    for cause, (status, meaning) in CAUSES.items():
+        if cause in ("no_token", "foreign", *causes):
+            meanings.setdefault(status, []).append(f"`{cause}`: {meaning}.")
+    return {
+        status: {"model": Problem, "description": " ".join(lines)}
+        for status, lines in meanings.items()
+    }
+
+
+def binary(description: str, *types: str, **headers: str) -> Responses:
+    """A good answer's types besides JSON, and what its `Hyperswath-` headers mean."""
+    described = {
+        f"Hyperswath-{name.title()}": {"description": meaning, "schema": {"type": "string"}}
+        for name, meaning in headers.items()
+    }
+    content = dict.fromkeys(types, BINARY)
+    return {200: {"description": description, "content": content, "headers": described}}
+
+
+def takes(schema: type[BaseModel] | None, *types: str) -> dict[str, Any]:
+    """The description of a body that the route reads itself, so as to bound it."""
+    content: dict[str, Any] = {JSON: {"schema": schema.model_json_schema()}} if schema else {}
+    return {"requestBody": {"required": True, "content": content | dict.fromkeys(types, BINARY)}}

@@ -1,0 +1,114 @@
+"""Recent detections and anomalies, paged and as a live feed."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from typing import Annotated
+
+import msgspec
+from fastapi import APIRouter, Depends, Header, Path, Query, Response
+from fastapi.sse import EventSourceResponse, ServerSentEvent
+from msgspec.structs import asdict
+from pydantic import Field
+
+from hyperswath_service.analysis.detection_log import LogEntry, Verdict
+from hyperswath_service.http.bodies import PNG
+from hyperswath_service.http.routes.common import TheService, binary, problems
+from hyperswath_service.http.schemas import Count, Detection, DetectionPage, Spectrum, StrictRequest
+from hyperswath_service.http.scored_tile import as_numbers
+from hyperswath_service.refusal import Refusal
+
+router = APIRouter(tags=["Detections"])
+Id = Annotated[int, Path(ge=1, le=2**53)]
+ONE = problems("not_found", "bad_input")
+FEED_S, MOST_AT_ONCE = 0.1, 200
+
+
+class PageQuery(StrictRequest):
+    before: Count | None = Field(None, description="Only those with a lower id.")
+    verdict: list[Verdict] = Field([], description="Only those with one of these.")
+    limit: int = Field(100, ge=1, le=500)
+
+
+@router.get("/v1/detections", responses=problems("bad_input"))
+async def recent_detections(
+    page: Annotated[PageQuery, Query()], service: TheService
+) -> DetectionPage:
+    """The latest 2,000, the newest first."""
+    entries = [
+        entry
+        for entry in service.detection_log.newest_first()
+        if (not page.before or entry.id < page.before)
+        and (not page.verdict or entry.verdict in page.verdict)
+    ]
+    return DetectionPage(
+        detections=[_described(entry) for entry in entries[: page.limit]],
+        next_before=entries[page.limit - 1].id if len(entries) > page.limit else None,
+    )
+
+
+@router.get("/v1/detections/{id}", responses=ONE)
+async def detection(id: Id, service: TheService) -> Detection:
+    """One, as it stands."""
+    return _described(service.detection_log.get(id))
+
+
+@router.get(
+    "/v1/detections/{id}/picture",
+    response_class=Response,
+    responses=ONE | binary("25 x 25 pixels, with the peak in the middle.", PNG),
+)
+async def detection_picture(id: Id, service: TheService) -> Response:
+    """Its surroundings in colour. It outlasts the buffer."""
+    if not (content := service.detection_log.get(id).picture):
+        raise Refusal("not_found", f"Detection {id} has no picture.")
+    return Response(content, media_type=PNG)
+
+
+@router.get("/v1/detections/{id}/spectrum", responses=ONE)
+async def detection_spectrum(id: Id, service: TheService) -> Spectrum:
+    """Its peak's spectrum. It outlasts the buffer."""
+    entry = service.detection_log.get(id)
+    if entry.spectrum is None:
+        raise Refusal("not_found", f"Detection {id} has no spectrum.")
+    return Spectrum(
+        line=entry.found.line,
+        sample=entry.found.sample,
+        wavelength_nm=None if entry.wavelength_nm is None else entry.wavelength_nm.tolist(),
+        values=as_numbers(entry.spectrum),
+        scores=None,
+    )
+
+
+async def _feed_place(service: TheService) -> AsyncIterator[None]:
+    """Refuses a feed before it starts if too many are open, and holds its place until it ends."""
+    with service.feeds.place():
+        yield
+
+
+@router.get(
+    "/v1/feed",
+    response_class=EventSourceResponse,
+    response_description="Each event's data is a Detection.",
+    responses=problems("bad_input", "busy"),
+    dependencies=[Depends(_feed_place)],
+)
+async def feed(
+    service: TheService,
+    last_event_id: Annotated[int, Header(ge=0, description="Go on after this event.")] = 0,
+) -> AsyncIterator[ServerSentEvent]:
+    """Server-sent events: those that are kept, then each as it is found and as it is judged."""
+    log = service.detection_log
+    # An id from the future is from before the service was restarted.
+    revision = last_event_id if last_event_id <= log.revision else 0
+    yield ServerSentEvent(comment="open")  # some clients wait for the first bytes
+    while not service.stopping.is_set():
+        for entry in log.changed_since(revision)[:MOST_AT_ONCE]:
+            data, revision = _described(entry).model_dump_json(by_alias=True), entry.revision
+            yield ServerSentEvent(raw_data=data, id=str(revision))
+        await asyncio.sleep(FEED_S)
+
+
+def _described(entry: LogEntry) -> Detection:
+    fields = msgspec.to_builtins(entry.found) | asdict(entry)
+    described: Detection = Detection.model_validate(fields | {"has_picture": bool(entry.picture)})
+    return described

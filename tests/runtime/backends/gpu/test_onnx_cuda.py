@@ -1,0 +1,70 @@
+"""What can be shown of ONNX Runtime's CUDA provider without it, and Context Mode with it."""
+
+from types import SimpleNamespace
+
+import pytest
+
+from hyperswath_core.errors import BackendError
+from hyperswath_core.model.model import probability_error
+from hyperswath_core.sensor.calibration import Calibration
+from hyperswath_runtime.backends import onnx_session
+from hyperswath_runtime.backends.gpu.requirements import installed
+from hyperswath_runtime.backends.onnx_runtime import OnnxBackend
+from hyperswath_runtime.backends.onnx_session import CUDA, open_cuda_session
+from hyperswath_runtime.context_mode import ContextMode
+from support.gpu import engine_class, on_gpu
+
+CPU = "CPUExecutionProvider"
+
+
+@pytest.mark.parametrize("name", [on_gpu("onnx-cuda"), "onnx-cuda on the host"])
+def test_context_mode_is_as_on_the_cpu(name, trained, reflectance, monkeypatch, tmp_path):
+    kinds = engine_class(name, monkeypatch, tmp_path), OnnxBackend
+    ours, cpu = (ContextMode(trained.teacher, k(trained.student, Calibration(), 2)) for k in kinds)
+    ours.prove(trained.vectors["context"])
+    part = slice(0, 73), slice(0, reflectance.shape[1])
+    scores = (mode.score(reflectance, Calibration(), *part) for mode in (ours, cpu))
+    assert probability_error(*scores) < 10 * trained.vectors["context"].tolerance
+
+
+def test_a_teacher_whose_products_fell_to_the_cpu_is_refused(trained, monkeypatch):
+    runtime = onnx_session._runtime()
+
+    class OnTheCpu(runtime.InferenceSession):
+        def __init__(self, graph, options, providers, **settings):
+            super().__init__(graph, options, [CPU], **settings)
+
+        def get_providers(self):
+            return [CUDA, CPU]
+
+    monkeypatch.setattr(runtime, "get_available_providers", lambda: [CUDA, CPU])
+    monkeypatch.setattr(runtime, "preload_dlls", lambda: None)
+    monkeypatch.setattr(runtime, "InferenceSession", OnTheCpu)
+    with pytest.raises(BackendError, match=r"would run .*MatMul.* on the CPU"):
+        open_cuda_session(trained.teacher.graph, shapes=True)
+
+
+@pytest.mark.skipif(installed("onnx-cuda"), reason="this is about the CPU package")
+def test_the_cpu_package_is_named_as_the_cause():
+    with pytest.raises(BackendError, match="make onnx-cuda"):
+        open_cuda_session(b"")
+
+
+@pytest.mark.parametrize("first", [CUDA, CPU])
+def test_tf32_and_every_fall_to_the_cpu_are_off(first, monkeypatch):
+    runtime, seen = onnx_session._runtime(), {}
+
+    def session(graph, options, providers, enable_fallback):
+        strict = options.get_session_config_entry("session.disable_cpu_ep_fallback")
+        seen.update(providers=providers, strict=strict, retry=enable_fallback)
+        return SimpleNamespace(get_providers=lambda: [first], disable_fallback=lambda: None)
+
+    monkeypatch.setattr(runtime, "get_available_providers", lambda: [CUDA, CPU])
+    monkeypatch.setattr(runtime, "preload_dlls", lambda: None, raising=False)
+    monkeypatch.setattr(runtime, "InferenceSession", session)
+    if first == CPU:
+        with pytest.raises(BackendError, match="did not load"):
+            open_cuda_session(b"")
+    else:
+        open_cuda_session(b"")
+    assert seen == {"providers": [(CUDA, {"use_tf32": "0"})], "strict": "1", "retry": 0}

@@ -1,0 +1,1 @@
+"""From scenes and points to the spectra that the networks learn from."""

@@ -1,0 +1,187 @@
+"""From scenes and points to 5 x 5 bags, and background that is kept out of training."""
+
+import logging
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+from scipy.spatial import KDTree
+
+from hyperswath_core.arrays import Array
+from hyperswath_core.errors import InputError
+from hyperswath_core.labels.placing import scenes_named
+from hyperswath_core.labels.points import Point
+from hyperswath_core.scenes.scene import Scene
+from hyperswath_train.data.training_scenes import TrainingScenes
+from hyperswath_train.recipes import BAG_PIXELS, BAG_SIDE
+
+log = logging.getLogger(__name__)
+
+MARGIN = 3  # pixels this near a place where a target may be are not background
+MOST_POSITIVES = 10_000  # bags
+MOST_NEGATIVES = 4000  # scenes with more are sampled
+MOST_NEGATIVE_VALUES = 32_000_000  # holds memory down where there are hundreds of bands
+HELD_OUT = 0.2
+LEAST_BACKGROUND = 100  # pixels
+BAG_OFFSETS = np.indices((BAG_SIDE, BAG_SIDE)).reshape(2, -1).T
+NO_PIXELS = np.empty((0, 2), int)
+
+
+@dataclass(frozen=True, eq=False)
+class Bags:
+    """Spectra are (bags, 25, used bands), with NaN where a pixel is invalid or guarded.
+
+    The positive bags of one point or region are a group, of which at least one holds a target.
+    Corners are (bags, 3): the index of the scene, and the line and sample of the first pixel.
+    """
+
+    classes: tuple[str, ...]
+    used: Array
+    positives: Array
+    labels: Array  # (positive bags, classes)
+    known: Array  # False where another class's point is too near to say that it is absent
+    negatives: Array
+    held_out: Array
+    groups: Array  # (positive bags,): the index of each one's point, ascending
+    positive_corners: Array
+    held_out_corners: Array
+    training_scenes: TrainingScenes  # cuts any other window of the scenes
+
+    def best_of_each_group(self, merit: Array) -> Array:
+        """The index of each point's positive bag of the highest merit."""
+        order = np.lexsort((-merit, self.groups))
+        return np.asarray(order[np.unique(self.groups[order], return_index=True)[1]])
+
+
+def make_bags(scenes: Sequence[Scene], points: Sequence[Point], seed: int) -> Bags:
+    if not points:
+        raise InputError("Training needs at least one point.")
+    rng, training_scenes = np.random.default_rng(seed), TrainingScenes(scenes)
+    classes = tuple(dict.fromkeys(point.label for point in points))
+    kinds = np.array([classes.index(point.label) for point in points])
+    homes, areas, corners, groups = _positive_corners(scenes, points)
+    positives = _cut(training_scenes, corners)
+    usable = _filled(positives)
+    corners, groups, positives = corners[usable], groups[usable], positives[usable]
+    if lost := len(points) - len(set(groups)):
+        log.warning("%d points have no valid pixel near them and are left out.", lost)
+    labels = kinds[groups, None] == np.arange(len(classes))
+    if not labels.any(0).all():
+        name = classes[labels.any(0).argmin()]
+        raise InputError(f"No point of the class {name!r} lies on valid pixels of a scene.")
+
+    cells = _background_corners(scenes, len(training_scenes.used), rng)
+    background, known = _cut(training_scenes, cells), labels.copy()
+    for home in range(len(scenes)):
+        ours, theirs = corners[:, 0] == home, cells[:, 0] == home
+        for kind in range(len(classes)):
+            own = np.flatnonzero((homes == home) & (kinds == kind))
+            tree = KDTree(np.concatenate([NO_PIXELS, *(areas[k] for k in own)]))
+            known[ours, kind] |= ~_near(tree, corners[ours], 1).any(1)
+            bags, pixels = np.nonzero(_near(tree, cells[theirs], MARGIN))
+            background[np.flatnonzero(theirs)[bags], pixels] = np.nan
+    if (count := np.isfinite(background[..., 0]).sum()) < LEAST_BACKGROUND:
+        raise InputError(
+            f"Only {count} valid pixels lie clear of every point and region; training needs at "
+            f"least {LEAST_BACKGROUND} as background."
+        )
+    order = rng.permutation(np.flatnonzero(_filled(background)))
+    held, kept = np.split(order, [round(HELD_OUT * len(order))])
+    return Bags(
+        classes=classes,
+        used=training_scenes.used,
+        positives=positives,
+        labels=labels,
+        known=known,
+        negatives=background[kept],
+        held_out=background[held],
+        groups=groups,
+        positive_corners=corners,
+        held_out_corners=cells[held],
+        training_scenes=training_scenes,
+    )
+
+
+def _positive_corners(
+    scenes: Sequence[Scene], points: Sequence[Point]
+) -> tuple[Array, list[Array], Array, Array]:
+    """Each point's scene and the pixels where its target may be; the bags' corners and groups."""
+    homes, areas, corners, count = [], [], [], 0
+    for point in points:
+        homes.append(_home(point, scenes))
+        size = np.array(scenes[homes[-1]].cube.shape[:2])
+        areas.append(area := _area(point, size))
+        low = area.min(0)
+        low -= -(np.ptp(area, axis=0) + 1) % BAG_SIDE // 2  # centres the bags on the area
+        tiles = np.unique((area - low) // BAG_SIDE, axis=0) * BAG_SIDE + low
+        tiles = np.unique(tiles.clip(0, (size - BAG_SIDE).clip(0)), axis=0)
+        corners.append(np.insert(tiles, 0, homes[-1], axis=1))
+        _check_area((count := count + len(tiles)) * BAG_PIXELS)
+    groups = np.repeat(np.arange(len(points)), [len(own) for own in corners])
+    return np.array(homes), areas, np.concatenate(corners), groups
+
+
+def _home(point: Point, scenes: Sequence[Scene]) -> int:
+    which = f"The point at line {point.line}, sample {point.sample}"
+    if len(found := scenes_named(point.scene, scenes)) != 1:
+        names = ", ".join(str(scene.path) for scene in scenes)
+        raise InputError(f"{which} must name one of the scenes ({names}) in a `scene` column.")
+    lines, samples, _ = found[0].cube.shape
+    if not (0 <= point.line < lines and 0 <= point.sample < samples):
+        raise InputError(
+            f"{which} is outside {found[0].path}, which has {lines} lines of {samples} samples."
+        )
+    return scenes.index(found[0])
+
+
+def _area(point: Point, size: Array) -> Array:
+    """(pixels, 2) where the target may be."""
+    reach = math.ceil(min(point.error_px, size.max()) - 0.01)
+    region, reach = (
+        (np.ones((1, 1), bool), max(reach, BAG_SIDE // 2))
+        if point.region is None
+        else (point.region, reach)
+    )
+    _check_area(max(region.sum(), np.minimum(2 * reach + 1, size).prod()))
+    first = np.array([point.line, point.sample])
+    before, after = np.minimum(reach, first), np.clip(size - first - region.shape, 0, reach)
+    padded = np.pad(region, np.column_stack([before, after]))
+    area = ndimage.maximum_filter(padded, 2 * reach + 1, mode="constant")
+    return np.asarray(np.argwhere(area) + first - before)
+
+
+def _check_area(pixels: int) -> None:
+    if pixels > MOST_POSITIVES * BAG_PIXELS:
+        raise InputError(
+            "The points and regions, with their errors, cover over "
+            f"{MOST_POSITIVES * BAG_PIXELS:,} pixels. Mark the targets more closely."
+        )
+
+
+def _background_corners(scenes: Sequence[Scene], bands: int, rng: np.random.Generator) -> Array:
+    total, corners = sum(math.prod(scene.cube.shape[:2]) for scene in scenes), []
+    most = min(MOST_NEGATIVES, MOST_NEGATIVE_VALUES // (BAG_PIXELS * bands))
+    for home, scene in enumerate(scenes):
+        size = np.array(scene.cube.shape[:2])
+        grid = -(-size // BAG_SIDE)
+        count = min(grid.prod(), -(-most * size.prod() // total))
+        cells = np.sort(rng.choice(grid.prod(), count, replace=False))
+        own = BAG_SIDE * np.column_stack(np.unravel_index(cells, grid))
+        corners.append(np.insert(own, 0, home, axis=1))
+    return np.concatenate(corners)
+
+
+def _cut(training_scenes: TrainingScenes, corners: Array) -> Array:
+    return training_scenes.cut(corners, BAG_SIDE).reshape(len(corners), BAG_PIXELS, -1)
+
+
+def _near(tree: KDTree, corners: Array, reach: int) -> Array:
+    """(bags, 25): which of the bags' pixels are within `reach` of one in the tree."""
+    pixels = corners[:, None, 1:] + BAG_OFFSETS
+    return np.asarray(tree.query(pixels, p=np.inf, distance_upper_bound=reach + 1)[0] <= reach)
+
+
+def _filled(bags: Array) -> Array:
+    return np.asarray(np.isfinite(bags[..., 0]).any(1))

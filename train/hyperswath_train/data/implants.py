@@ -1,0 +1,86 @@
+"""Made-up spectra with known labels, which teach the student what a few points cannot.
+
+Positives are likely target pixels mixed into other background. Negatives reach well past the
+training scene, since it is background never seen before that causes false alarms.
+"""
+
+import math
+
+import torch
+from torch import Tensor
+
+from hyperswath_train.data.pixels import TrainingPixels
+from hyperswath_train.data.separation import TargetSeparation
+
+POSITIVES, NEGATIVES = 128, 64  # in a batch, for each class and of each of the four kinds
+LEAST_COVER, MOST_COVER = 0.3, 1.2  # beside the marked pixel's
+CURVE_TERMS = 32
+NOISE = 0.8  # the typical size of added noise, in the background's deviations
+
+
+class Implants:
+    def __init__(
+        self,
+        pixels: TrainingPixels,
+        separation: TargetSeparation,
+        labels: Tensor,
+        mean: Tensor,
+        transform: Tensor,
+    ) -> None:
+        self.mean, self.transform, self.labels = mean, transform, labels
+        device = mean.device
+        self.background = pixels.spectra[separation.clean].to(device)
+        self.targets = pixels.spectra[pixels.bags].to(device)
+        self.local = separation.local.to(device)
+        bands, terms = self.targets.shape[-1], torch.arange(CURVE_TERMS, device=device)[:, None]
+        along = (torch.arange(bands, device=device) + 0.5) / bands
+        self.curves = torch.cos(math.pi * terms * along) / (1 + terms)
+        self.curves /= (1 / (1 + terms)).norm()
+
+    def draw(self, weight: Tensor) -> tuple[Tensor, Tensor]:
+        """Standardised positives, (classes, count, bands), and negatives, (count, bands).
+
+        `weight`, (positive bags, 25), says how often each pixel serves as the target.
+        """
+        classes = self.labels.shape[1]
+        odds = (self.labels.T[..., None] * weight).flatten(1)
+        first, second = (
+            torch.multinomial(odds, 2 * POSITIVES, True)
+            .reshape(classes, 2, -1)
+            .transpose(0, 1)
+            .flatten(1)
+        )
+        count, size, blend = len(first), self.targets.shape[1], self._uniform(len(first))
+        target = _blended(self.targets.flatten(0, 1), first, second, blend)
+        local = _blended(self.local, first // size, second // size, blend)
+        host = self._hosts(count)
+        cover = LEAST_COVER * (MOST_COVER / LEAST_COVER) ** self._uniform(count)
+        # A marked pixel may be pure, and replace the host, or mostly its own surroundings.
+        positives = host + cover * (target - torch.where(self._uniform(count) < 0.5, local, host))
+
+        n = NEGATIVES
+        mixed = self._hosts(n).lerp(self._hosts(n), 2 * self._uniform(n) - 0.5 + self._curves(n))
+        unknown = self._hosts(n).lerp(self._hosts(n) * self._curves(n).exp(), self._uniform(n))
+        z = (
+            torch.cat([positives, self._hosts(n), mixed, unknown, self._hosts(n)]) - self.mean
+        ) @ self.transform
+        z[-n:] *= torch.randn_like(z[-n:]) * (
+            1 + 2 * self._uniform(n)
+        )  # scrambled, and heavy-tailed
+        z += NOISE * torch.randn_like(z[:, :1]) * torch.randn_like(z)
+        return z[:count].unflatten(0, (classes, -1)), z[count:]
+
+    def _hosts(self, count: int) -> Tensor:
+        chosen = torch.randint(len(self.background), (count,), device=self.mean.device)
+        return self.background.index_select(0, chosen)  # several times faster than indexing
+
+    def _uniform(self, count: int) -> Tensor:
+        return torch.rand(count, 1, device=self.mean.device)
+
+    def _curves(self, count: int) -> Tensor:
+        """Random smooth spectra of about unit size."""
+        return torch.randn(count, CURVE_TERMS, device=self.mean.device) @ self.curves
+
+
+def _blended(rows: Tensor, first: Tensor, second: Tensor, blend: Tensor) -> Tensor:
+    return rows.index_select(0, first).lerp(rows.index_select(0, second), blend)

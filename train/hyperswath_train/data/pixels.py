@@ -1,0 +1,56 @@
+"""Every pixel that training reads, once each, with the positive bags as indices into them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from hyperswath_core.scenes.background import BackgroundStats
+from hyperswath_train.data.bags import Bags
+from hyperswath_train.recipes import BAG_SIDE
+
+RIM = 2  # pixels round a bag that count as its surroundings
+SIDE = BAG_SIDE + 2 * RIM
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingPixels:
+    spectra: Tensor  # (pixels, bands); zero where invalid
+    valid: Tensor  # (pixels,)
+    outside: Tensor  # (pixels,): valid, and in no positive bag
+    bags: Tensor  # (positive bags, 25)
+    around: Tensor  # (positive bags, 81): each bag with its rim
+    negatives: Tensor  # (negative bags, 25)
+
+    @classmethod
+    def of(cls, bags: Bags) -> "TrainingPixels":
+        offsets = np.indices((1, SIDE, SIDE)).reshape(3, -1).T - [0, RIM, RIM]
+        places = (bags.positive_corners[:, None] + offsets).reshape(-1, 3)
+        places, around = np.unique(places, axis=0, return_inverse=True)
+        near = bags.training_scenes.cut(places, 1)[:, 0, 0]
+        spectra = torch.from_numpy(np.concatenate([near, *bags.negatives]))
+        valid, windows = spectra[:, 0].isfinite(), torch.from_numpy(around).reshape(-1, SIDE, SIDE)
+        inner = windows[:, RIM:-RIM, RIM:-RIM].flatten(1)
+        negatives = torch.arange(len(near), len(spectra)).reshape(len(bags.negatives), -1)
+        outside = valid.index_fill(0, inner.flatten(), False)
+        return cls(spectra.nan_to_num_(), valid, outside, inner, windows.flatten(1), negatives)
+
+    def background(self, chosen: Tensor) -> BackgroundStats:
+        return BackgroundStats.fit(self.spectra[chosen].numpy())
+
+    @cached_property
+    def ground(self) -> BackgroundStats:
+        """Of all that lies outside the positive bags, unmarked targets included."""
+        return self.background(self.outside)
+
+    def whitening(self, ridge: float) -> tuple[Tensor, Tensor]:
+        """The mean and the whitener of `ground`."""
+        return torch.tensor(self.ground.mean).float(), torch.tensor(
+            self.ground.whitener(ridge)
+        ).float()
+
+    def whitened(self, at: Tensor, mean: Tensor, whitener: Tensor) -> Tensor:
+        """Those pixels, with invalid ones at the mean."""
+        return self.spectra[at].sub_(mean).mul_(self.valid[at][..., None]) @ whitener

@@ -1,0 +1,1 @@
+"""Measuring a model on known targets, beside the classical detectors. It needs no torch."""

@@ -1,0 +1,119 @@
+"""A model's two modes beside the classical detectors, on a scene with known targets."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from hyperswath_core.arrays import Array, spans
+from hyperswath_core.errors import InputError
+from hyperswath_core.labels.points import Point
+from hyperswath_core.model.model import Mode, Model
+from hyperswath_core.progress import Progress, no_progress
+from hyperswath_core.scenes.scene import Scene
+from hyperswath_core.table import Table
+from hyperswath_runtime.archive.model_scorer import ModelScorer
+from hyperswath_runtime.detector import Detector
+from hyperswath_train.evaluation.classical_detectors import classical_detectors
+from hyperswath_train.evaluation.metrics import auc, nauc
+from hyperswath_train.evaluation.truth import Truth, by_class
+
+MODES: dict[Mode, str] = {"pixel": "Pixel Mode", "context": "Context Mode"}
+FALSE_ALARMS = (0, 1, 10, 100)  # pixels
+STRIP_PIXELS, BACKGROUND_PIXELS = 20_000, 100_000
+
+
+@dataclass(frozen=True, eq=False)
+class ClassResult:
+    """One class's."""
+
+    name: str
+    truth: Truth
+    scores: dict[str, Array]  # each detector's (lines, samples)
+    thresholds: dict[str, float]  # the model's own
+
+
+def evaluate(
+    model: Model,
+    scene: Scene,
+    truth: Sequence[Point],
+    rate: float,
+    progress: Progress = no_progress,
+) -> list[ClassResult]:
+    """The baselines take their background from this scene, as they would on a new flight."""
+    lines, samples, _ = scene.cube.shape
+    marked = by_class(truth, model.classes)
+    thresholds = {name: model.thresholds[mode].at(rate) for mode, name in MODES.items()}
+    model.thresholds["pixel"].tell_if_extrapolated(rate)
+    maps: dict[str, Array] = {}
+    for name, strip, scores in _strips(model, scene, list(marked), progress):
+        if name not in maps:
+            maps[name] = np.empty((len(marked), lines, samples), np.float32)
+        maps[name][:, strip] = np.moveaxis(scores, -1, 0)
+    return [
+        ClassResult(
+            model.classes[k],
+            Truth.of(points, (lines, samples)),
+            {name: scores[row] for name, scores in maps.items()},
+            {name: float(levels[k]) for name, levels in thresholds.items()},
+        )
+        for row, (k, points) in enumerate(marked.items())
+    ]
+
+
+def _strips(
+    model: Model, scene: Scene, classes: list[int], progress: Progress
+) -> Iterator[tuple[str, slice, Array]]:
+    """Each detector's name, some lines, and its scores there for those classes."""
+    lines, samples, _ = scene.cube.shape
+    detector = Detector(model, scene.calibration, bands=scene.bands)
+    state = None
+    for done, (mode, name) in enumerate(MODES.items()):
+        scorer = ModelScorer(scene, detector, mode, np.empty(0), state)
+        state = scorer.state
+        for strip, scores in scorer.strips():
+            yield name, strip, scores[..., classes]
+            progress(done * lines + strip.stop, 3 * lines)
+
+    def spectra(strip: slice) -> Array:
+        values = scene.calibration.apply(scene.cube[strip], detector.student.used)
+        values = detector.resampling(values) if detector.resampling else values
+        return values.reshape(-1, values.shape[-1])
+
+    sample = spectra(slice(None, None, math.ceil(lines * samples / BACKGROUND_PIXELS)))
+    if np.isfinite(sample[:, 0]).sum() < 2:
+        raise InputError(f"{scene.path} has too few valid pixels to measure a background on.")
+    classical = classical_detectors(sample, model.targets[classes], model.examples[classes])
+    for strip in spans(lines, max(1, STRIP_PIXELS // samples)):
+        for name, scores in classical(spectra(strip)).items():
+            yield name, strip, scores.reshape(-1, samples, len(classes))
+        progress(2 * lines + strip.stop, 3 * lines)
+
+
+def tabulate(outcome: ClassResult, rate: float) -> list[Table]:
+    ranking, flagged = list[dict[str, object]](), list[dict[str, object]]()
+    for name, scores in outcome.scores.items():
+        best, pixels, background = outcome.truth.split(scores)
+        highest = -np.sort(-background)
+        found = {
+            f"found at {n} false": int((best > highest[min(n, len(highest) - 1)]).sum())
+            for n in FALSE_ALARMS
+        }
+        areas = {"AUC": auc(pixels, background), "NAUC, pixels": nauc(pixels, background)}
+        ranking.append(
+            {"detector": name, **areas, "NAUC, targets": nauc(best, background), **found}
+        )
+        if (threshold := outcome.thresholds.get(name)) is not None:
+            alarms = int((background > threshold).sum())
+            flagged.append(
+                {"detector": name, "targets found": int((best > threshold).sum())}
+                | {"false alarms": alarms, "false-alarm rate": alarms / len(background)}
+            )
+    counts = f"{len(best)} targets, {len(background):,} background pixels"
+    return [
+        Table(f"{outcome.name}: {counts}", ranking),
+        Table(
+            f"{outcome.name}: at the model's threshold for a false-alarm rate of {rate:g}", flagged
+        ),
+    ]

@@ -1,0 +1,1 @@
+"""The training loop, and the thresholds and reports that follow it."""

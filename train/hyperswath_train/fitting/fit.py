@@ -1,0 +1,95 @@
+"""From bags to trained networks."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from hyperswath_core.errors import InputError
+from hyperswath_core.model.student import Student
+from hyperswath_core.progress import Progress, no_progress
+from hyperswath_core.scenes.background import BackgroundStats
+from hyperswath_train.data.bags import LEAST_BACKGROUND, Bags
+from hyperswath_train.data.batches import Batches
+from hyperswath_train.data.first_guess import FirstGuess, first_guess
+from hyperswath_train.data.implants import Implants
+from hyperswath_train.data.pixels import TrainingPixels
+from hyperswath_train.data.separation import TargetSeparation, separate
+from hyperswath_train.fitting.loop import Trainer
+from hyperswath_train.networks.context import ContextNet
+from hyperswath_train.networks.sliding_context import SlidingContextNet
+from hyperswath_train.networks.student import fold
+from hyperswath_train.recipes import Recipe
+
+FLOOR_BAGS = 400  # of background, from which Context Mode learns what is too low to look at
+
+
+@dataclass(frozen=True, eq=False)
+class FittedNetworks:
+    student: Student
+    context: ContextNet
+    background: BackgroundStats
+    guess: FirstGuess
+    separation: TargetSeparation
+
+
+def fit(
+    bags: Bags,
+    bands: int,
+    recipe: Recipe,
+    seed: int,
+    device: str = "cpu",
+    progress: Progress = no_progress,
+) -> FittedNetworks:
+    with _reproducible(seed, device):
+        pixels = TrainingPixels.of(bags)
+        guess = first_guess(bags, pixels)
+        separation = separate(bags, pixels, guess)
+        usable = separation.clean if recipe.implants else pixels.outside
+        if usable.sum() < LEAST_BACKGROUND:
+            raise InputError("Nearly all of the scene looks like the target; add some background.")
+        background = pixels.background(usable)
+        deviation = np.sqrt(background.covariance.diagonal())
+        z_scores = np.diag(1 / np.where(deviation > 0, deviation, deviation.max()))
+        transform = background.whitener() if recipe.whiten else z_scores
+        mean = background.mean.astype(np.float32)
+        affine = [
+            torch.tensor(array, dtype=torch.float32, device=device) for array in (mean, transform)
+        ]
+        x = (pixels.spectra.to(device) - affine[0]) @ affine[1]
+        chances = guess.pick.sum(1) * (guess.trust if recipe.implants else 1)
+        batches = Batches(bags, pixels, x, usable, chances, recipe.batch_bags)
+        labels = torch.from_numpy(bags.labels).to(device)
+        implants = Implants(pixels, separation, labels, *affine) if recipe.implants else None
+        trainer = Trainer(recipe, batches, implants, separation)
+        trainer.run(len(set(bags.groups)), progress)
+        networks = trainer.teacher.cpu().eval(), trainer.student.cpu().eval()
+        if recipe.builds_on_student:
+            sample = pixels.negatives[:FLOOR_BAGS]
+            quiet = x[sample].cpu() * usable[sample][..., None]
+            context: ContextNet = SlidingContextNet(
+                *networks, mean, transform, separation.filters, quiet
+            )
+        else:
+            context = ContextNet(*networks, mean, transform)
+    student = fold(trainer.student, bands, bags.used, mean, transform)
+    return FittedNetworks(
+        student, context.eval().requires_grad_(False), background, guess, separation
+    )
+
+
+@contextmanager
+def _reproducible(seed: int, device: str) -> Iterator[None]:
+    """On one thread, so that the model does not depend on the number of cores."""
+    if device not in ("cpu", "cuda") or (device == "cuda" and not torch.cuda.is_available()):
+        raise InputError(f"Cannot train on {device!r}: choose cpu, or cuda where torch sees a GPU.")
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        with torch.random.fork_rng(devices=[0] if device == "cuda" else []):
+            torch.manual_seed(seed)
+            yield
+    finally:
+        torch.set_num_threads(threads)

@@ -1,0 +1,54 @@
+"""Both modes' thresholds, from the background that training did not see."""
+
+import numpy as np
+import torch
+
+from hyperswath_core.arrays import Array, spans
+from hyperswath_core.model.model import Mode
+from hyperswath_core.model.thresholds import Thresholds
+from hyperswath_runtime.backends.base import Backend
+from hyperswath_runtime.context_mode import ContextMode
+from hyperswath_train.data.bags import Bags
+from hyperswath_train.fitting.fit import FittedNetworks
+from hyperswath_train.recipes import BAG_PIXELS, BAG_SIDE
+
+BAGS_AT_ONCE = 10
+MOST_SET_ASIDE = 0.25  # of the bags; if more look like the target, that is the background
+
+
+def fit_thresholds(
+    bags: Bags, fitted: FittedNetworks, pixel: Backend, context: ContextMode
+) -> dict[Mode, Thresholds]:
+    """Bags that plainly hold an unmarked target are set aside, or it would set the threshold."""
+    clear = ~fitted.separation.is_target(torch.from_numpy(bags.held_out)).any(1).numpy()
+    clear |= clear.mean() < 1 - MOST_SET_ASIDE
+    spectra, corners = bags.held_out[clear], bags.held_out_corners[clear]
+    valid = np.isfinite(spectra[..., 0])
+    best = bags.best_of_each_group(fitted.guess.pick.sum(1).numpy())
+
+    def fit(background: Array, positives: Array) -> Thresholds:
+        peaks = np.where(bags.labels[best], np.nanmax(positives, 1), np.nan)
+        return Thresholds.fit(background[valid], np.nanmedian(peaks, 0))
+
+    return {
+        "pixel": fit(*(pixel.score([x]) for x in (spectra, bags.positives[best]))),
+        "context": fit(
+            *(_in_context(bags, x, context) for x in (corners, bags.positive_corners[best]))
+        ),
+    }
+
+
+def _in_context(bags: Bags, corners: Array, context: ContextMode) -> Array:
+    """(bags, 25, classes)."""
+    parts = spans(len(corners), BAGS_AT_ONCE)
+    return np.concatenate([_one_tile(bags, corners[part], context) for part in parts])
+
+
+def _one_tile(bags: Bags, corners: Array, context: ContextMode) -> Array:
+    """The bags, each with its halo, lie one under the other."""
+    halo = context.teacher.halo
+    side = BAG_SIDE + 2 * halo
+    windows = bags.training_scenes.cut(corners - [0, halo, halo], side)
+    scores = context.score_tile(np.concatenate(windows))
+    rows = side * np.arange(len(corners))[:, None] + np.arange(BAG_SIDE)
+    return np.asarray(scores[rows].reshape(len(corners), BAG_PIXELS, -1))

@@ -1,0 +1,119 @@
+"""The one fitting loop: warm-up, then alternating E and M steps (section 3.6)."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits, softplus
+from torch.optim.lr_scheduler import ChainedScheduler, CosineAnnealingLR, LinearLR
+
+from hyperswath_core.progress import Progress
+from hyperswath_train.data.batches import Batches
+from hyperswath_train.data.implants import Implants
+from hyperswath_train.data.separation import TargetSeparation
+from hyperswath_train.fitting import losses
+from hyperswath_train.networks.hypergraphs import laplacian
+from hyperswath_train.networks.refinement import refine
+from hyperswath_train.networks.student import StudentNet
+from hyperswath_train.networks.teacher import Teacher
+from hyperswath_train.recipes import Recipe
+
+LEAST_BATCHES = 4  # in an epoch, however few the points
+BELIEF_FLOOR = 0.1  # so that a pixel the teacher doubts early on can still win it round
+NEGATIVE_WEIGHT = 4  # of made-up negatives: a false alarm costs more than a miss
+
+
+class Trainer:
+    def __init__(
+        self,
+        recipe: Recipe,
+        batches: Batches,
+        implants: Implants | None,
+        separation: TargetSeparation,
+    ) -> None:
+        self.recipe, self.batches, self.implants = recipe, batches, implants
+        shape, device = (batches.x.shape[1], batches.labels.shape[1]), batches.x.device
+        self.student = StudentNet(*shape, recipe).to(device)
+        self.teacher = Teacher(*shape, recipe).to(device)
+        self.teacher.spill.copy_(separation.spill)
+        self.weight = separation.weight.to(device)
+        self.belief = torch.ones_like(self.weight)  # the latest refined posterior of each positive
+
+    def run(self, points: int, progress: Progress) -> None:
+        recipe = self.recipe
+        learning = [
+            p for net in (self.teacher, self.student) for p in net.parameters() if p.requires_grad
+        ]
+        groups: list[dict[str, Any]] = [
+            {"params": [p for p in learning if p.ndim > 1]},
+            {"params": [p for p in learning if p.ndim == 1]}
+            | ({"weight_decay": 0} if recipe.decoupled_decay else {}),
+        ]
+        adam = torch.optim.AdamW if recipe.decoupled_decay else torch.optim.Adam
+        optimiser = adam(
+            groups,
+            recipe.learning_rate,
+            betas=recipe.betas,
+            weight_decay=recipe.weight_decay,
+            fused=True,
+        )
+        per_epoch = recipe.epoch_batches or max(LEAST_BATCHES, points // self.batches.half)
+        steps = recipe.epochs * per_epoch
+        ramp = LinearLR(optimiser, 1 / recipe.ramp_steps, total_iters=recipe.ramp_steps - 1)
+        decay = CosineAnnealingLR(optimiser, steps, recipe.final_learning_rate)
+        schedule = ChainedScheduler([ramp, decay])
+        for step in range(steps):
+            if step % (recipe.rebuild_epochs * per_epoch) == 0:
+                self.teacher.rebuild()
+            optimiser.zero_grad()
+            self._loss(step < recipe.warm_up_epochs * per_epoch).backward()
+            optimiser.step()
+            schedule.step()
+            self.teacher.update_average()
+            progress(step + 1, steps)
+
+    def _loss(self, warming_up: bool) -> Tensor:
+        """The E step's loss plus the M step's. Each holds the other network fixed, by detaching."""
+        recipe, teacher, batch = self.recipe, self.teacher, self.batches.draw()
+        x, valid, labels = batch.x, batch.valid, batch.labels
+        scores, operators = self.student(x), teacher.operators(x, valid)
+        taught = teacher(x, scores.detach(), valid, operators)
+        e_step = losses.bag_loss(taught, valid, labels)
+        m_step = recipe.bag_weight * losses.bag_loss(scores, valid, labels)
+        if not warming_up:
+            both, posterior = laplacian(operators[0]) + laplacian(operators[1]), taught.sigmoid()
+            e_step += recipe.kl_weight * losses.kl_divergence(taught, scores.detach(), valid)
+            e_step += recipe.topology_weight / 2 * losses.expected_roughness(posterior, both)
+            refined = refine(posterior.detach(), both, valid, labels, recipe)
+            m_step += recipe.soft_weight * losses.soft_loss(
+                scores, refined, valid, recipe.least_confidence
+            )
+            m_step += recipe.manifold_weight * losses.roughness(scores.sigmoid(), both)
+            if recipe.consistency_weight:
+                perturbed = self.student(_perturb(x, recipe))
+                m_step += recipe.consistency_weight * losses.consistency_loss(
+                    scores, perturbed, valid
+                )
+            if recipe.soft_weight:
+                own = (refined * labels[:, None]).sum(2)[: len(batch.positives)]
+                self.belief[batch.positives] = own
+        loss = ((e_step + m_step) * batch.known).mean()
+        return loss + self._implant_loss(self.implants) if self.implants else loss
+
+    def _implant_loss(self, implants: Implants) -> Tensor:
+        """The first guess and the teacher's refined posterior together choose the target pixels."""
+        positives, negatives = implants.draw(self.weight * (self.belief + BELIEF_FLOOR))
+        scores = self.student(torch.cat([*positives, negatives]))
+        found, rejected = (
+            scores[: -len(negatives)].unflatten(0, positives.shape[:2]),
+            scores[-len(negatives) :],
+        )
+        is_own = torch.eye(len(positives), device=found.device)[:, None].expand_as(found)
+        confusion = binary_cross_entropy_with_logits(found, is_own, reduction="none")
+        return confusion.mean(1).sum(0).mean() + NEGATIVE_WEIGHT * softplus(rejected).mean()
+
+
+def _perturb(x: Tensor, recipe: Recipe) -> Tensor:
+    light = 1 + recipe.brightness * (2 * torch.rand_like(x[..., :1]) - 1)
+    kept = torch.rand_like(x) >= recipe.band_erasure
+    return (x + recipe.noise * torch.randn_like(x)) * kept * light

@@ -1,0 +1,72 @@
+"""What training took for the target at each point."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from hyperswath_core.arrays import Array
+from hyperswath_core.labels.points import Point
+from hyperswath_core.model.model import TargetPick
+from hyperswath_core.model.thresholds import Thresholds
+from hyperswath_runtime.backends.base import Backend
+from hyperswath_train.data.bags import BAG_OFFSETS, Bags
+from hyperswath_train.data.first_guess import FirstGuess
+from hyperswath_train.recipes import Recipe
+
+LEAST_TRUST = 0.5
+DOUBTFUL_RATE = 1e-2  # a pick that scores under this rate's threshold was not learned
+MOST_EXAMPLES = 32  # bags of each class
+
+
+def pick_targets(
+    bags: Bags,
+    points: Sequence[Point],
+    guess: FirstGuess,
+    pixel: Backend,
+    thresholds: Thresholds,
+    recipe: Recipe,
+) -> tuple[list[TargetPick], Array]:
+    """Each point's pick, and each class's mean spectrum over the picks that are not in doubt."""
+    kinds = bags.labels.argmax(1)
+    scores = pixel.score([bags.positives])[np.arange(len(kinds)), :, kinds]
+    merit = guess.pick.numpy() if recipe.implants else np.nan_to_num(scores, nan=-np.inf)
+    best = bags.best_of_each_group(merit.max(1))
+    at, floors, picks = merit[best].argmax(1), thresholds.at(DOUBTFUL_RATE), []
+    for bag, index in zip(best, at, strict=True):
+        point, (scene, *corner) = points[bags.groups[bag]], bags.positive_corners[bag].tolist()
+        doubt = ""
+        if guess.trust[bag] < LEAST_TRUST:
+            doubt = "nothing near it is like the other points' targets"
+        elif scores[bag, index] < floors[kinds[bag]]:
+            doubt = "nothing near it stands out from the background"
+        picks.append(
+            TargetPick(
+                label=point.label,
+                scene=scene,
+                point=[point.line, point.sample],
+                pixel=(corner + BAG_OFFSETS[index]).tolist(),
+                score=round(float(scores[bag, index]), 2),
+                doubt=doubt,
+            )
+        )
+    labels_at = defaultdict(set)
+    for pick in picks:
+        labels_at[(pick["scene"], *pick["pixel"])].add(pick["label"])
+    for pick in picks:
+        if len(labels_at[(pick["scene"], *pick["pixel"])]) > 1:
+            pick["doubt"] = pick["doubt"] or "a point of another class took the same pixel"
+    weights = bags.labels[best] * np.array([[1e-6 if pick["doubt"] else 1] for pick in picks])
+    return picks, np.asarray((weights / weights.sum(0)).T @ bags.positives[best, at], np.float32)
+
+
+def examples(bags: Bags, guess: FirstGuess) -> Array:
+    """(classes, bags, 25, used bands), padded with NaN: what `evaluate` trains its baselines on."""
+    best = bags.best_of_each_group(guess.pick.sum(1).numpy())
+    chosen = [best[own[best]][:MOST_EXAMPLES] for own in bags.labels.T]
+    kept = np.full(
+        (len(chosen), max(map(len, chosen)), *bags.positives.shape[1:]), np.nan, np.float32
+    )
+    for row, own in zip(kept, chosen, strict=True):
+        row[: len(own)] = bags.positives[own]
+    return kept

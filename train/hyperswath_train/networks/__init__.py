@@ -1,0 +1,1 @@
+"""The student, the teacher and Context Mode, as torch modules."""

@@ -1,0 +1,64 @@
+"""The per-pixel student (Table 2), and its passage to and from plain arrays."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import gelu
+
+from hyperswath_core.arrays import Array
+from hyperswath_core.model.student import NORM_EPSILON, Student
+from hyperswath_train.recipes import Recipe
+
+# Each of `Student`'s arrays, by its name in the module.
+PARAMETERS = {
+    "first.weight": "weight1",
+    "first.bias": "bias1",
+    "norm.weight": "gain",
+    "norm.bias": "shift",
+    "second.weight": "weight2",
+    "second.bias": "bias2",
+    "head.weight": "weight3",
+    "head.bias": "bias3",
+}
+
+
+class StudentNet(nn.Module):
+    def __init__(self, bands: int, classes: int, recipe: Recipe) -> None:
+        super().__init__()
+        units = recipe.student_units
+        self.first = nn.Linear(bands, units[0])
+        self.norm = nn.LayerNorm(units[0], NORM_EPSILON)
+        self.dropout = nn.Dropout(recipe.dropout)
+        self.second = nn.Linear(*units)
+        self.head = nn.Linear(units[1], classes)
+        nn.init.constant_(self.head.bias, recipe.output_bias)
+
+    def forward(self, x: Tensor) -> Tensor:
+        hidden = self.dropout(gelu(self.norm(self.first(x))))
+        scores: Tensor = self.head(gelu(self.second(hidden)))
+        return scores
+
+
+def fold(net: StudentNet, bands: int, used: Array, mean: Array, transform: Array) -> Student:
+    """The student that takes spectra, from one trained on `(spectra[used] - mean) @ transform`."""
+    state = {PARAMETERS[k]: v.double().cpu().numpy() for k, v in net.state_dict().items()}
+    state["weight1"] = state["weight1"] @ transform.T
+    for name in ("weight1", "bias1"):  # LayerNorm would take this mean off anyway
+        state[name] -= state[name].mean(0)
+    arrays = {name: array.astype(np.float32) for name, array in (state | {"mean": mean}).items()}
+    return Student(bands, used, **arrays)
+
+
+def unfold(student: Student) -> StudentNet:
+    """A module that takes `spectra[used] - mean`."""
+    units = len(student.bias1), len(student.bias2)
+    net = StudentNet(len(student.used), student.classes, Recipe(student_units=units))
+    net.load_state_dict({k: torch.tensor(getattr(student, v)) for k, v in PARAMETERS.items()})
+    return net.eval().requires_grad_(False)
+
+
+def reference_scores(student: Student, spectra: Array, dtype: torch.dtype = torch.float64) -> Array:
+    """(..., bands) to (..., classes). In float64 this is what every back end has to reproduce."""
+    centred = torch.tensor(spectra[..., student.used], dtype=dtype) - torch.tensor(student.mean)
+    scores: Array = unfold(student).to(dtype)(centred).numpy()
+    return scores

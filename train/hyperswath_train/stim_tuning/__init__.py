@@ -1,0 +1,1 @@
+"""Searching for STIM's weights. It needs no torch."""
