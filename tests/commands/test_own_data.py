@@ -1,6 +1,7 @@
 """From users' files to detections, through bags and through the command line."""
 
 import csv
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
@@ -39,11 +40,11 @@ def test_bags_cover_where_a_target_may_be_and_background_avoids_it(reflectance):
     np.testing.assert_array_equal(bags.positives, reflectance[at[..., 0], at[..., 1]])
     covered = set(map(tuple, at.reshape(-1, 2)))
     assert covered >= {(34, 34), (46, 46), *((80 + k, 10 + k) for k in range(12))}
-    near = np.abs(pixels(bags.held_out_corners) - 40).max(-1) <= 9
-    valid, second = np.isfinite(bags.held_out[..., 0]), bags.held_out_corners[:, :1] == 1
-    assert min((near & second).sum(), (near & ~second).sum()) > 25
-    assert not valid[near & second].any()
-    assert valid[near & ~second].all()
+    background = np.concatenate([*bags.negatives, *bags.held_out])
+    copies = Counter(spectrum.tobytes() for spectrum in background)
+    near, far = (np.concatenate(reflectance[at, at]) for at in (slice(31, 50), slice(55, 70)))
+    assert {copies[spectrum.tobytes()] for spectrum in near} == {1}  # from the first scene alone
+    assert {copies[spectrum.tobytes()] for spectrum in far} == {2}
 
 
 def test_training_scenes_must_share_their_units_but_not_their_bands(reflectance, flight):
