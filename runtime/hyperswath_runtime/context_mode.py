@@ -1,4 +1,8 @@
-"""Context Mode: the teacher's ONNX graph, run over a scene tile by tile."""
+"""Context Mode: the teacher's ONNX graph, run over a scene tile by tile.
+
+The teacher is the network that looks at a pixel's neighbours too. It therefore needs a halo: a
+border of extra pixels around each tile, which it reads but does not score.
+"""
 
 from itertools import pairwise, product
 
@@ -14,6 +18,8 @@ from hyperswath_runtime.threads import map_on_threads
 
 
 class ContextMode:
+    """Scores any rectangle of a cube with the teacher, sharing its tiles among threads."""
+
     def __init__(
         self, teacher: TeacherGraph, backend: Backend, resampling: Resampling | None = None
     ) -> None:
@@ -24,17 +30,20 @@ class ContextMode:
         self._threads = backend.threads
 
     def prove(self, vectors: ModelTestVectors) -> None:
+        """Raise an error unless the graph reproduces the scores in the model's test vectors."""
         vectors.verify(self.score_tile(vectors.inputs), "Context Mode")
 
     def score_tile(self, tile: Array) -> Array:
-        """Calibrated values with their halo to scores, as `TeacherGraph` describes."""
+        """Score one tile of calibrated values and its halo. `TeacherGraph` gives the shapes."""
         scores: Array = self._session.run(None, {"tile": tile})[0]
         return scores
 
     def score(self, cube: Array, calibration: Calibration, lines: slice, samples: slice) -> Array:
-        """That part of the cube's scores, using the pixels around it."""
+        """Score the given lines and samples of the cube, using the pixels around them too."""
         stride, wanted = self.teacher.stride, (lines, samples)
-        top, left = (span.start - span.start % stride for span in wanted)  # on the bags' grid
+        # Tiles start at multiples of the stride, so that the teacher's bags (the windows of pixels
+        # that it scores together) lie in the same places whichever part is asked for.
+        top, left = (span.start - span.start % stride for span in wanted)
         scores = np.empty((lines.stop - top, samples.stop - left, self.classes), np.float32)
 
         def fill(tile: tuple[slice, slice]) -> None:
@@ -42,21 +51,23 @@ class ContextMode:
             place = np.s_[
                 down.start - top : down.stop - top, across.start - left : across.stop - left
             ]
-            scores[place] = self._score_at(cube, calibration, down, across)
+            scores[place] = self._read_and_score_tile(cube, calibration, down, across)
 
-        # A narrow part gets taller tiles, since each costs some hundreds of operators.
+        # A narrow part gets taller tiles, since each tile runs some hundreds of ONNX operators.
         height = self.tile_side * max(
             1, self.tile_side // (scores.shape[1] + 2 * self.teacher.halo)
         )
         if lines.start < lines.stop and samples.start < samples.stop:
             rows, columns = (
-                _cuts(top, lines.stop, height),
-                _cuts(left, samples.stop, self.tile_side),
+                _tile_spans(top, lines.stop, height),
+                _tile_spans(left, samples.stop, self.tile_side),
             )
             list(map_on_threads(fill, list(product(rows, columns)), self._threads))
         return np.ascontiguousarray(scores[lines.start - top :, samples.start - left :])
 
-    def _score_at(self, cube: Array, calibration: Calibration, down: slice, across: slice) -> Array:
+    def _read_and_score_tile(
+        self, cube: Array, calibration: Calibration, down: slice, across: slice
+    ) -> Array:
         halo, stride = self.teacher.halo, self.teacher.stride
         corner = np.array([[down.start - halo, across.start - halo]])
         lines, samples = (
@@ -70,7 +81,7 @@ class ContextMode:
         return self.score_tile(values)[:height, :width]
 
 
-def _cuts(first: int, stop: int, side: int) -> list[slice]:
-    """Slices of `side`, of which the last takes in what would otherwise be a sliver."""
+def _tile_spans(first: int, stop: int, side: int) -> list[slice]:
+    """Split a range into slices of length `side`. A short remainder joins the last slice."""
     starts = range(first, max(first + 1, stop - side // 3), side)
     return [slice(*ends) for ends in pairwise([*starts, stop])]

@@ -1,4 +1,9 @@
-"""A model made ready to score."""
+"""`Detector`, which binds a model to a calibration and a back end so that it can score data.
+
+Pixel Mode scores each pixel alone with the student, the model's small network. Context Mode runs
+the teacher, which uses the neighbours too. The data's level is its overall brightness; a level far
+from the training data's shows that the data is in other units.
+"""
 
 import logging
 import os
@@ -24,13 +29,16 @@ from hyperswath_runtime.threads import thread_count
 log = logging.getLogger(__name__)
 
 ALL = slice(None)
-NDARRAY = np.ndarray  # looking it up in `np` shows in the time of one spectrum
+# Looking up `np.ndarray` on each call would add measurably to the time to score one spectrum.
+NDARRAY = np.ndarray
 
 
 class Detector:
-    """Scores are float32 log-odds, one per class; NaN marks a pixel that was not valid.
+    """Scores spectra and cubes with a model.
 
-    Given the data's `bands`, it takes spectra in those: `student` is the model's, refitted to them.
+    Scores are float32 log-odds, one per class; NaN marks a pixel that was not valid. If the data's
+    `bands` are given, the detector takes spectra in those bands, and `student` is the model's
+    student refitted to them.
     """
 
     def __init__(
@@ -63,11 +71,13 @@ class Detector:
         self._engine = backend_class(self.backend)(student, self.calibration, self.threads)
         self._spectrum_shape = None if self.calibration.samples else (student.bands,)
         self._score_spectrum = self._engine.score_spectrum
-        self._level = LevelCheck(typical)
-        # One stored value of the brightest band nearly always shows that the units are right.
-        self._band = int(student.used[typical.argmax()])
-        self._low, self._high = self._stored(typical.max() * np.array(LIMITS_OF_FEW[0]))
-        self._usual = self._stored(typical.max() * np.array(USUAL_LEVELS))
+        self._level_check = LevelCheck(typical)
+        # One uncalibrated value of the brightest band is nearly always enough to show that the
+        # units are right. The full level check runs only if that value is outside these bounds:
+        # `_low` and `_high` for a single spectrum, and `_usual_range` for a cube.
+        self._brightest_band = int(student.used[typical.argmax()])
+        self._low, self._high = self._raw_values(typical.max() * np.array(LIMITS_OF_FEW[0]))
+        self._usual_range = self._raw_values(typical.max() * np.array(USUAL_LEVELS))
 
     @classmethod
     def load(
@@ -82,10 +92,11 @@ class Detector:
         wavelength_nm: Array | None = None,
         fwhm_nm: Array | None = None,
     ) -> "Detector":
-        """With `dark` and `white`, each (samples, bands), the cubes to come hold raw counts.
+        """Load a model file and return a detector for it.
 
-        Without them, values are divided by `scale`. Give `wavelength_nm` where the cubes' band
-        centres may differ from the model's.
+        If `dark` and `white` are given, each (samples, bands), the cubes to be scored must hold raw
+        counts. Without them, values are divided by `scale`. Give `wavelength_nm` where the cubes'
+        band centres may differ from the model's.
         """
         dark, white, wavelength_nm, fwhm_nm = (
             None if x is None else np.array(x, np.float64)
@@ -100,27 +111,32 @@ class Detector:
         return self.model.classes
 
     def score(self, cube: Any) -> Array:
-        """Pixel Mode: (lines, samples, bands), (samples, bands) or (bands,) to (..., classes)."""
+        """Score a cube, a line or a spectrum in Pixel Mode.
+
+        The input is (lines, samples, bands), (samples, bands) or (bands,). The result has classes
+        in place of bands.
+        """
         if type(cube) is not NDARRAY:
             cube = np.asarray(cube)
         if cube.shape == self._spectrum_shape:
-            value = cube.item(self._band)
+            value = cube.item(self._brightest_band)
             try:
                 if self._low < value < self._high or self._low < -value < self._high:
                     return self._score_spectrum(cube)
-            except TypeError:  # not a real number, which the check puts into words
+            except TypeError:  # not a real number; `check_level` raises a clearer error
                 pass
             self.check_level(cube[None, None])
             return self._score_spectrum(cube)
         lines = cube[None] if cube.ndim == 2 else cube
-        self._glance(lines)
+        self._check_quickly(lines)
         scores = self.score_parts([lines])
         return np.asarray(scores[0]) if cube.ndim == 2 else scores
 
     def score_parts(self, parts: Sequence[Array]) -> Array:
-        """Pixel Mode on consecutive runs of lines of one width and type, without joining them.
+        """Score consecutive blocks of lines in Pixel Mode, without copying them into one array.
 
-        Their level is left to `check_level`.
+        The blocks must have the same width and type. This does not check their level; call
+        `check_level` for that.
         """
         for part in parts:
             self.check(part.shape, part.dtype)
@@ -131,9 +147,12 @@ class Detector:
         return np.empty((sum(map(len, parts)), parts[0].shape[1], len(self.classes)), np.float32)
 
     def context(self, cube: Any, lines: slice = ALL, samples: slice = ALL) -> Array:
-        """Context Mode: (lines, samples, bands) to (lines, samples, classes), or that part."""
+        """Score a (lines, samples, bands) cube in Context Mode, as (lines, samples, classes).
+
+        `lines` and `samples` select a part of the cube to score.
+        """
         cube = np.asarray(cube)
-        self._glance(cube)
+        self._check_quickly(cube)
         part = range(len(cube))[lines], range(cube.shape[1])[samples]
         if any(span.step != 1 for span in part):
             raise InputError("Context Mode takes consecutive lines and samples.")
@@ -157,25 +176,25 @@ class Detector:
             raise InputError(f"Dark and white have {samples} samples and the data has {shape[1]}.")
 
     def check_level(self, lines: Array) -> bool:
-        """Raise InputError if a sample of these lines is in other units than the training data.
+        """Raise InputError if pixels sampled from the lines are not in the training data's units.
 
-        False means that the sample held no valid pixel to judge by.
+        Returns False if the sample held no valid pixel to judge by.
         """
         self.check(lines.shape, lines.dtype)
         pixels = sample_pixels(lines, self.calibration, self.student.used)
-        self._level(pixels)
+        self._level_check(pixels)
         return bool(len(pixels))
 
-    def _glance(self, lines: Array) -> None:
-        """`check_level`, unless one value in the middle shows that there is no need."""
+    def _check_quickly(self, lines: Array) -> None:
+        """Check the shape and type, and the level too unless the middle pixel looks usual."""
         self.check(lines.shape, lines.dtype)
-        middle = len(lines) // 2, lines.shape[1] // 2, self._band
-        if lines.size and not self._usual[0] < lines.item(middle) < self._usual[1]:
+        middle = len(lines) // 2, lines.shape[1] // 2, self._brightest_band
+        if lines.size and not self._usual_range[0] < lines.item(middle) < self._usual_range[1]:
             self.check_level(lines)
 
-    def _stored(self, values: Array) -> list[float]:
-        """What the middle sample stores for these values of the brightest band."""
-        gain, offset = self.calibration.affine(np.array([self._band]))
+    def _raw_values(self, values: Array) -> list[float]:
+        """Convert calibrated values of the brightest band to raw ones, for the middle sample."""
+        gain, offset = self.calibration.affine(np.array([self._brightest_band]))
         return list(map(float, (values - offset[len(gain) // 2]) / gain[len(gain) // 2]))
 
     @cached_property

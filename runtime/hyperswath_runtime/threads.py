@@ -18,7 +18,7 @@ def available_cores() -> int:
 
 
 def thread_count(threads: int | None) -> int:
-    """`threads`, or by default every core that the process may use."""
+    """Return `threads`, or by default the number of cores that the process may use."""
     if threads is not None and threads < 1:
         raise InputError(f"The number of threads must be at least 1, not {threads}.")
     return threads or available_cores()
@@ -27,21 +27,25 @@ def thread_count(threads: int | None) -> int:
 def map_on_threads(
     work: Callable[[Item], Result], items: Sequence[Item], threads: int
 ) -> Iterator[Result]:
-    """Results in order. The caller is one of the threads: waking it for each would cost a core."""
+    """Yield `work(item)` for each item, in order, using `threads` threads.
+
+    The calling thread is one of them, because waking it for each result would cost a core. While
+    its next result is not ready, it takes over items that the pool has not started.
+    """
     if min(threads, len(items)) <= 1:
         yield from map(work, items)
         return
     pool = ThreadPoolExecutor(threads - 1, "hyperswath")
     try:
-        theirs = {k: pool.submit(work, item) for k, item in enumerate(items)}
-        mine: dict[int, Result] = {}
+        futures = {k: pool.submit(work, item) for k, item in enumerate(items)}
+        own_results: dict[int, Result] = {}
         ahead = 0
         for k in range(len(items)):
-            while k in theirs and not theirs[k].done() and (ahead := max(ahead, k)) < len(items):
-                if theirs[ahead].cancel():
-                    del theirs[ahead]
-                    mine[ahead] = work(items[ahead])
+            while k in futures and not futures[k].done() and (ahead := max(ahead, k)) < len(items):
+                if futures[ahead].cancel():
+                    del futures[ahead]
+                    own_results[ahead] = work(items[ahead])
                 ahead += 1
-            yield mine.pop(k) if k in mine else theirs.pop(k).result()
+            yield own_results.pop(k) if k in own_results else futures.pop(k).result()
     finally:
         pool.shutdown(cancel_futures=True)

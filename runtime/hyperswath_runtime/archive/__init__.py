@@ -1,1 +1,1 @@
-"""Scenes on disk to folders of results, on the local cores or a Dask cluster."""
+"""Scoring scene files into folders of results, on the local cores or a Dask cluster."""

@@ -1,4 +1,4 @@
-"""Taking a step so that its failure and its messages reach the user, under the scene's name."""
+"""Running a step so that its failure and log messages reach the user, under the scene's name."""
 
 import logging
 import threading
@@ -17,34 +17,40 @@ _thread = threading.local()
 
 @dataclass(frozen=True)
 class StepResult:
+    """What one step returned or why it failed, with the messages that it logged."""
+
     result: Any = None
     failure: str = ""
-    job_notes: tuple[str, ...] = ()
-    notes: tuple[str, ...] = ()
-    left_out: bool = False  # as no scene after all
-    died: bool = False  # with its worker, which another step may have killed
+    job_notes: tuple[str, ...] = ()  # messages that are shown once for the whole job
+    notes: tuple[str, ...] = ()  # messages that are shown once for the scene, under its name
+    left_out: bool = False  # the file turned out not to be a scene
+    died: bool = False  # the step's worker died, though another step may have caused that
 
 
 def attempt(task: SceneTask, step: Callable[[], Any]) -> StepResult:
-    """What is wrong with the job itself is raised, since no other scene would fare better."""
-    with _notes() as of_job:
+    """Run one step, and return its result or its failure along with what it logged.
+
+    An error in loading the job, or in the back end, is raised instead, since it would make every
+    other scene fail too.
+    """
+    with _collect_notes() as job_messages:
         load_job(task.run)
-    with _notes() as of_scene:
+    with _collect_notes() as scene_messages:
         try:
             result, failure = step(), ""
         except NotASceneError as error:
-            return StepResult(job_notes=(*of_job, str(error)), left_out=True)
+            return StepResult(job_notes=(*job_messages, str(error)), left_out=True)
         except BackendError:
             raise
         except (HyperswathError, OSError, MemoryError) as error:
             result, failure = None, error_message(error)
         except Exception:
             result, failure = None, traceback.format_exc()
-    return StepResult(result, failure, tuple(of_job), tuple(of_scene))
+    return StepResult(result, failure, tuple(job_messages), tuple(scene_messages))
 
 
 def outside_attempts(record: logging.LogRecord) -> bool:
-    """A log filter that drops what an attempt will report."""
+    """Filter out log records made inside `attempt`, which returns them in its result instead."""
     return getattr(_thread, "notes", None) is None
 
 
@@ -58,7 +64,7 @@ _COLLECTOR = _Collector()
 
 
 @contextmanager
-def _notes() -> Iterator[list[str]]:
+def _collect_notes() -> Iterator[list[str]]:
     for logger in map(logging.getLogger, LOGGERS):
         logger.addHandler(_COLLECTOR)
         logger.setLevel(logging.INFO)

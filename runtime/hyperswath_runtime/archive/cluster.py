@@ -1,4 +1,4 @@
-"""Taking the steps on a Dask cluster whose workers see the same files as we do."""
+"""Running the steps on a Dask cluster whose workers see the same files as this process."""
 
 import asyncio
 import logging
@@ -31,9 +31,13 @@ CONNECT_S = 10
 
 @contextmanager
 def cluster_pool(address: str, threads: int | None, output: Path) -> Iterator[StepPool]:
-    """A step takes one of a worker's threads, and by default uses no more."""
+    """Connect to the Dask scheduler at `address`, and yield a pool that runs steps there.
+
+    Each step occupies one of a worker's threads, and by default starts no others. The workers look
+    for a temporary probe folder in `output`, to check that they see the same files.
+    """
     try:
-        asyncio.run(asyncio.wait_for(_greet(address), CONNECT_S))
+        asyncio.run(asyncio.wait_for(_check_listening(address), CONNECT_S))
         client = Client(address, timeout=CONNECT_S, set_as_default=False, name="hyperswath")
     except (OSError, ValueError, TypeError, asyncio.TimeoutError) as error:
         reason = f": {error}" if str(error) else ""
@@ -48,14 +52,20 @@ def cluster_pool(address: str, threads: int | None, output: Path) -> Iterator[St
             client.run(forget, on_error="ignore")
 
 
-async def _greet(address: str) -> None:
-    """A client would wait for ever where something else listens, such as the dashboard."""
+async def _check_listening(address: str) -> None:
+    """Open and close a connection, to check that a Dask process listens at the address.
+
+    A `Client` would wait for ever if something else listened there, such as the dashboard.
+    """
     comm = await connect(address, **Security().get_connection_args("client"))
     await comm.close()
 
 
 def _check_installed(client: Client) -> None:
-    """The scheduler unpacks each step, so it needs Hyperswath too."""
+    """Check that Hyperswath is installed on the workers and on the scheduler.
+
+    The scheduler needs it because it unpickles each step.
+    """
     for where, run in (("the scheduler", client.run_on_scheduler), ("every worker", client.run)):
         try:
             run(resolve_name, f"{__package__}.worker:RELEASE")
@@ -66,17 +76,17 @@ def _check_installed(client: Client) -> None:
 class _Cluster:
     def __init__(self, client: Client, address: str, probe_folder: Path) -> None:
         self._client, self._address, self._probe_folder = client, address, probe_folder
-        self._slots, self._asked = 1, -float("inf")
+        self._slots, self._slots_checked_at = 1, -float("inf")
 
     def submit(self, step: Callable[[], StepResult]) -> Any:
-        with self._connected():
+        with self._report_lost_scheduler():
             return self._client.submit(
                 partial(on_worker, RELEASE, self._probe_folder, step), pure=False
             )
 
     def take(self, future: Any) -> StepResult:
         try:
-            with self._connected():
+            with self._report_lost_scheduler():
                 done: StepResult = future.result()
         except KilledWorker:
             advice = "If their logs blame memory, raise their --memory-limit."
@@ -84,17 +94,17 @@ class _Cluster:
         return done
 
     def slots(self) -> int:
-        """Workers come and go, so this asks again each second."""
-        if time.monotonic() > self._asked + 1:
-            with self._connected():
+        """Return the number of worker threads, asking again each second as workers come and go."""
+        if time.monotonic() > self._slots_checked_at + 1:
+            with self._report_lost_scheduler():
                 slots = sum(self._client.nthreads().values())
             if self._slots and not slots:
                 log.warning("Waiting for a worker to join %s.", self._address)
-            self._slots, self._asked = slots, time.monotonic()
+            self._slots, self._slots_checked_at = slots, time.monotonic()
         return max(1, self._slots)
 
     @contextmanager
-    def _connected(self) -> Iterator[None]:
+    def _report_lost_scheduler(self) -> Iterator[None]:
         try:
             yield
         except (CancelledError, ClosedClientError, OSError) as error:

@@ -1,7 +1,11 @@
-"""What is to be done to each scene.
+"""Jobs, which say what `detect` or `stim` does to each scene.
 
 A job holds only settings and paths, so that it can be sent to a worker. What it loads there stays
 in that process. The kernels are imported late, because a client and a scheduler never need them.
+
+Each job has `scorer`, which makes the scorer for one scene; `loaded`, which holds what all scenes
+share; `quick`, which is true if scoring is fast enough for larger strips; and `replaces`, which
+names the extra result files of an earlier run that are to be removed.
 """
 
 from dataclasses import dataclass, field
@@ -24,6 +28,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class DetectJob:
+    """The job of `hyperswath detect`: score each scene with a trained model."""
+
     model: Path
     model_id: str
     mode: Mode
@@ -38,6 +44,7 @@ class DetectJob:
 
     @cached_property
     def loaded(self) -> tuple[Model, str]:
+        """The model, and the name of the back end that was chosen for it."""
         from hyperswath_runtime.backends.choice import choose_backend
 
         if (model := load_model(self.model)).id != self.model_id:
@@ -56,8 +63,10 @@ class DetectJob:
 
 @dataclass(frozen=True)
 class StimJob:
+    """The job of `hyperswath stim`: find anomalies in each scene, with no model."""
+
     fusion: Fusion
-    descriptors: bool = False  # whether to write them too
+    descriptors: bool = False  # whether to write the descriptors as well as the scores
     background: Path | None = None
     background_options: SceneOptions | None = None
     background_threads: int | None = field(default=None, repr=False)
@@ -67,6 +76,7 @@ class StimJob:
 
     @cached_property
     def loaded(self) -> "ReferenceScene | None":
+        """The reference scene, if a `background` was given."""
         from hyperswath_runtime.archive.stim_scorer import ReferenceScene
 
         if not self.background:

@@ -1,4 +1,4 @@
-"""A model on a scene from a file, strip by strip."""
+"""Scoring a scene file with a model, strip by strip."""
 
 from pathlib import Path
 
@@ -13,7 +13,11 @@ from hyperswath_runtime.detector import Detector
 
 
 class ModelScorer:
-    """Its state says whether the scene's level has been checked, so that this is done once."""
+    """The `SceneScorer` for a trained model.
+
+    Its `state` says whether the scene's level (its brightness, which reveals wrong units) has been
+    checked, so that the check is made only once.
+    """
 
     def __init__(
         self,
@@ -44,10 +48,14 @@ class ModelScorer:
         return SceneResults(found, self.thresholds)
 
     def _level_checked(self, strips: Strips) -> Strips:
-        """If the sample of the whole scene had no valid pixel, check the first strip that has."""
+        """Pass the strips through, checking the level on the way if that is still to be done.
+
+        If the pixels sampled from the whole scene were all invalid, the check is made on the first
+        strip that has valid ones.
+        """
         checked = bool(self.state[0])
         for strip, scores in strips:
-            if not checked and len(filled := np.flatnonzero(np.isfinite(scores[..., 0]).any(1))):
-                lines = self.scene.cube[strip][filled[:: 1 + len(filled) // 32]]
+            if not checked and len(valid := np.flatnonzero(np.isfinite(scores[..., 0]).any(1))):
+                lines = self.scene.cube[strip][valid[:: 1 + len(valid) // 32]]
                 checked = self.detector.check_level(lines)
             yield strip, scores

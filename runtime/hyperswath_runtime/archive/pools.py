@@ -1,4 +1,4 @@
-"""Where the steps are taken. This is the local cores; `cluster.py` has Dask."""
+"""The pool that runs the steps, and its local form. `cluster.py` has the Dask form."""
 
 import logging
 from collections.abc import Callable, Iterator
@@ -10,21 +10,27 @@ from typing import Any
 from hyperswath_runtime.archive.attempts import StepResult, outside_attempts
 from hyperswath_runtime.threads import thread_count
 
-PROBE_FOLDER_PREFIX = ".shared-"  # begins the name of the folder that a cluster's workers must see
+# A probe folder is made among the results, to check that a cluster's workers see the same files.
+PROBE_FOLDER_PREFIX = ".shared-"
 
 
 @dataclass(frozen=True)
 class StepPool:
-    submit: Callable[[Callable[[], StepResult]], Any]  # gives a future
-    take: Callable[[Any], StepResult]  # from a future that is done
+    """Runs steps concurrently, on local threads or on Dask workers."""
+
+    submit: Callable[[Callable[[], StepResult]], Any]  # starts a step and returns a future
+    take: Callable[[Any], StepResult]  # returns the result of a finished future
     slots: Callable[[], int]  # how many steps can run at once
-    threads: int  # for each step
-    cores: int  # of this machine; 0 for a cluster
+    threads: int  # how many threads each step may use
+    cores: int  # how many local cores the pool uses; 0 for a cluster
 
 
 @contextmanager
 def local_pool(threads: int | None, scenes: int) -> Iterator[StepPool]:
-    """Scenes side by side, so that opening and writing one overlaps the scoring of another."""
+    """Yield a pool of local threads that works on several scenes at once.
+
+    Opening and writing one scene then overlaps the scoring of another.
+    """
     cores = thread_count(threads)
     slots = max(count for count in range(1, min(cores, scenes) + 1) if cores % count == 0)
     with ExitStack() as stack:

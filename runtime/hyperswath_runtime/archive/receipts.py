@@ -1,7 +1,8 @@
-"""What lets a run take up an earlier one: finished strips, and a receipt for a finished scene.
+"""The files that let a run resume an earlier one: saved strips, and receipts.
 
-Both are `.npz` files, whose checksums show one that was cut short. Either counts only under the
-key of the same settings and the same input files.
+A receipt records that a scene is finished, and what was found in it. Both kinds are `.npz` files,
+whose checksums reveal a truncated file. Each is tied to a key, a hash of the settings and the input
+files, and is ignored by a run with another key.
 """
 
 import hashlib
@@ -21,29 +22,32 @@ UNREADABLE = (OSError, EOFError, ValueError, KeyError, BadZipFile)
 
 
 def key_of(*settings: object) -> str:
-    """It changes with the settings, and with the size or time of a file that they name."""
-    described = [map_paths(one, _files_of) for one in settings]
+    """Return a hash of the settings, and of the sizes and times of the files that they name."""
+    described = [map_paths(one, _describe_files) for one in settings]
     return hashlib.sha256(ascii(described).encode()).hexdigest()[:32]
 
 
-def _files_of(path: Path) -> list[object]:
-    """With the time of the last change of any kind, since a repaired copy may keep the other."""
-    stamps = ((_stamp(file), file.stat().st_ctime_ns) for file in files_of(path))
+def _describe_files(path: Path) -> list[object]:
+    """Describe the files of a path by their names, sizes and times.
+
+    The ctime is included, since a repaired copy of a file may keep the original's mtime.
+    """
+    stamps = ((_name_size_mtime(file), file.stat().st_ctime_ns) for file in files_of(path))
     return [str(path.parent.resolve() / path.name), *stamps]
 
 
-def _stamp(file: Path) -> tuple[str, int, int]:
+def _name_size_mtime(file: Path) -> tuple[str, int, int]:
     status = file.stat()
     return file.name, status.st_size, status.st_mtime_ns
 
 
 def write_receipt(folder: Path, key: str, found: SceneResults) -> None:
-    """For the files that are in `folder` now."""
+    """Write a receipt that covers the files that are in `folder` now."""
     names = sorted(file.name for file in folder.iterdir())
     np.savez(
         folder / RECEIPT,
         names=names,
-        seal=_seal(folder, names, key),
+        seal=_fingerprint(folder, names, key),
         detections=found.detections.rows,
         classes=found.detections.classes,
         on_earth=found.detections.on_earth,
@@ -52,10 +56,10 @@ def write_receipt(folder: Path, key: str, found: SceneResults) -> None:
 
 
 def read_receipt(folder: Path, key: str) -> SceneResults | None:
-    """What was found, if the results are as a run with this key left them."""
+    """Return an earlier run's results, or None if its key differs or its files have changed."""
     try:
         arrays = _read(folder / RECEIPT)
-        if arrays["seal"] != _seal(folder, arrays["names"].tolist(), key):
+        if arrays["seal"] != _fingerprint(folder, arrays["names"].tolist(), key):
             return None
         classes, on_earth = arrays["classes"].tolist(), bool(arrays["on_earth"])
         detections = Detections(arrays["detections"], classes, on_earth)
@@ -64,11 +68,14 @@ def read_receipt(folder: Path, key: str) -> SceneResults | None:
         return None
 
 
-def _seal(folder: Path, names: list[str], key: str) -> Array:
-    return np.array(ascii([key, *(_stamp(folder / name) for name in names)]))
+def _fingerprint(folder: Path, names: list[str], key: str) -> Array:
+    """Return a text that changes if the key or any of the named files changes."""
+    return np.array(ascii([key, *(_name_size_mtime(folder / name) for name in names)]))
 
 
 class KeptStrips:
+    """A scene's scored strips, saved in a scratch folder until the scene is finished."""
+
     def __init__(self, folder: Path, key: str) -> None:
         self.folder = folder / f"{SCRATCH_PREFIX}{key}"
 

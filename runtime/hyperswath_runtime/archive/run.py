@@ -1,4 +1,4 @@
-"""A job on some scenes, from their paths to the merged list of detections."""
+"""Running a job on some scenes, from finding their files to writing the merged detections."""
 
 from collections.abc import Generator, Sequence
 from contextlib import AbstractContextManager
@@ -22,7 +22,11 @@ from hyperswath_runtime.stream.recording.reader import START_FILE
 
 
 class Archive:
-    """One scene's results go into `output`. Several scenes, or a folder, get subfolders there."""
+    """The scenes of one `detect` or `stim` command, and the job to run on them.
+
+    A single scene's results go into `output`. With several scenes, or a folder of them, each scene
+    gets a subfolder there.
+    """
 
     def __init__(
         self, job: Job, paths: Sequence[Path], scene_options: SceneOptions, output: Path
@@ -39,7 +43,7 @@ class Archive:
     def run(
         self, scheduler: str | None, threads: int | None, progress: Progress = no_progress
     ) -> Generator[tuple[SceneTask, SceneOutcome], None, None]:
-        """Each scene as it ends. After the last, the merged detections are written."""
+        """Yield each scene's task and outcome as it ends, and then write the merged detections."""
         found: dict[int, Detections] = {}
         for leftover in self.output.glob(f"{PROBE_FOLDER_PREFIX}*"):
             leftover.rmdir()
@@ -48,18 +52,20 @@ class Archive:
         with self._pool(scheduler, threads) as pool:
             tasks = self._tasks(pool)
             if pool.cores:
-                load_job(tasks[0].run)  # on this thread, where Ctrl-C reaches it
+                load_job(tasks[0].run)  # load on this thread, so that Ctrl-C can interrupt it
             for outcome in StepRunner(tasks, pool, progress).outcomes():
                 if outcome.found:
                     found[outcome.number] = outcome.found.detections
                 if outcome.found and self.several and not outcome.found.earlier:
-                    remove_merged(self.output)  # it is out of date, should this run be stopped
+                    # The merged list is now out of date, and must not remain if this run stops.
+                    remove_merged(self.output)
                 yield tasks[outcome.number], outcome
         if self.several and found:
             in_order = {name: found[k] for k, name in enumerate(self.scenes) if k in found}
             write_merged(self.output, in_order)
 
     def _files_for(self, scene: Path) -> list[Path]:
+        """List the other files that are read to score a scene, such as its dark and white."""
         files: list[Path] = []
         for settings in (self.job, self.scene_options.for_scene(scene)):
             map_paths(settings, files.append)

@@ -1,7 +1,8 @@
 """The three steps of work on a scene: begin it, score each strip, and finish it.
 
-Any thread or process may take any step, and taking one twice does no harm. The strips meet in
-`finish`, in order, so a detection that crosses their borders needs no care of its own.
+A strip is a range of whole lines. Any thread or process may run any step, and running one twice
+does no harm. `finish` reads all the strips in order, so a detection that crosses a border between
+strips needs no special handling.
 """
 
 import threading
@@ -26,7 +27,8 @@ from hyperswath_runtime.archive.receipts import (
 from hyperswath_runtime.archive.scene_scorer import SceneResults, SceneScorer, SceneState, strips_of
 from hyperswath_runtime.detections.results import Strips
 
-# An earlier run's would pass for this one's. GDAL caches statistics in the last.
+# These files are removed when new results arrive, or an earlier run's could be mistaken for this
+# run's. GDAL caches statistics in the last of them.
 OLD_RESULT_FILES = (
     RECEIPT,
     "scores.hdr",
@@ -36,7 +38,7 @@ OLD_RESULT_FILES = (
 )
 # A larger file that must be unpacked is worked on alone, on all cores, to bound memory and disk.
 LARGE_BYTES = 64 << 20
-_loading, _unpacking = threading.Lock(), threading.Lock()
+_load_lock, _unpack_lock = threading.Lock(), threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -44,11 +46,11 @@ class JobRun:
     """What the scenes of one command share."""
 
     job: Job
-    key: str  # the same when a stopped run is taken up
+    key: str  # a hash of the release and the job, which is the same when a run is resumed
     token: str  # new each time, so that a worker keeps nothing from one command for the next
-    threads: int  # for a step
-    cores: int  # that the run may use here; 0 on a cluster
-    receipts: bool  # whether to leave them, and to go by them
+    threads: int  # how many threads each step may use
+    cores: int  # how many local cores the run may use; 0 on a cluster
+    receipts: bool  # whether to write receipts, and to skip scenes that have a valid one
 
 
 @dataclass(frozen=True)
@@ -59,12 +61,13 @@ class SceneTask:
     path: Path
     scene_options: SceneOptions
     folder: Path
-    named: bool  # by the user; else found in a folder, where it may be a mask or a picture
+    # True if the user named the file. One that was found in a folder may be a mask or a picture.
+    named: bool
 
 
 @dataclass(frozen=True)
 class ScenePlan:
-    """A scene that has been begun."""
+    """What `begin` learned about a scene, which `score_strip` and `finish` need."""
 
     task: SceneTask
     key: str
@@ -82,9 +85,9 @@ class ScenePlan:
 
 
 def load_job(run: JobRun) -> Job:
-    """This process's copy of the job, with what it needs loaded."""
-    with _loading:
-        job = _own_job(run)
+    """Return this process's copy of the job, with its model or reference scene loaded."""
+    with _load_lock:
+        job = _cached_job(run)
         _ = job.loaded
     return job
 
@@ -92,41 +95,49 @@ def load_job(run: JobRun) -> Job:
 def begin(
     task: SceneTask, progress: Progress = no_progress
 ) -> SceneResults | tuple[ScenePlan, list[slice]]:
-    """Its plan and the strips to be scored; or, where it is not worth sharing, do it all."""
+    """Open a scene, and return its plan and the strips that are still to be scored.
+
+    This returns the scene's results instead if it has a valid receipt, or if it is not worth
+    sharing among workers. A scene that has only one strip, or cannot be mapped straight from its
+    file, is scored and written here.
+    """
     run, options_key = task.run, key_of(task.scene_options)
     key = key_of(run.key, options_key, task.path, *locations_beside(task.path))
     if run.receipts and (found := read_receipt(task.folder, key)):
         return found
-    with ExitStack() as alone:
+    with ExitStack() as exclusive:
         large = run.cores and sum(x.stat().st_size for x in files_of(task.path)) > LARGE_BYTES
         if large:
-            alone.enter_context(_unpacking)
-        scene = _own_options(task.scene_options, options_key, run.token).open(
+            exclusive.enter_context(_unpack_lock)
+        scene = _cached_options(task.scene_options, options_key, run.token).open(
             task.path, lambda done, total: progress(done, 2 * total), pictures=task.named
         )
         if scene.in_place:
-            alone.close()
+            exclusive.close()
         threads = run.cores if large and not scene.in_place else run.threads
         scorer = load_job(run).scorer(scene, threads, None)
         plan = ScenePlan(task, key, options_key, scene.cube.shape, scorer.state)
         if not scene.in_place or len(plan.strips) == 1:
-            return _write(plan, scorer, _scored(plan, scorer, progress))
+            return _write(plan, scorer, _score_all_strips(plan, scorer, progress))
     make_folder(task.folder)
     plan.kept.folder.mkdir(exist_ok=True)
     return plan, [strip for strip in plan.strips if not plan.kept.has(strip)]
 
 
 def score_strip(plan: ScenePlan, strip: slice) -> None:
-    plan.kept.put(strip, _reopened(plan).score(strip))
+    """Score one strip, and save it on disk for `finish`."""
+    plan.kept.put(strip, _cached_scorer(plan).score(strip))
 
 
 def finish(plan: ScenePlan) -> SceneResults:
-    scorer = _reopened(plan)
-    _reopened.cache_clear()  # or finished scenes would keep their files open and their GPU memory
+    """Write the scene's results from its saved strips."""
+    scorer = _cached_scorer(plan)
+    # Finished scenes would otherwise keep their files open and their GPU memory.
+    _cached_scorer.cache_clear()
     return _write(plan, scorer, ((strip, plan.kept.get(strip)) for strip in plan.strips))
 
 
-def _scored(plan: ScenePlan, scorer: SceneScorer, progress: Progress) -> Strips:
+def _score_all_strips(plan: ScenePlan, scorer: SceneScorer, progress: Progress) -> Strips:
     for strip in plan.strips:
         yield strip, scorer.score(strip)
         progress(plan.shape[0] + strip.stop, 2 * plan.shape[0])
@@ -143,30 +154,30 @@ def _write(plan: ScenePlan, scorer: SceneScorer, strips: Strips) -> SceneResults
 
 
 def forget() -> None:
-    """Let go of all that this process has loaded."""
-    for kept in (_reopened, _own_job, _own_options):
-        kept.cache_clear()
+    """Drop the scenes, jobs and references that this process has cached."""
+    for cached in (_cached_scorer, _cached_job, _cached_options):
+        cached.cache_clear()
 
 
 @lru_cache(8)
-def _reopened(plan: ScenePlan) -> SceneScorer:
+def _cached_scorer(plan: ScenePlan) -> SceneScorer:
     task = plan.task
-    scene = _own_options(task.scene_options, plan.options_key, task.run.token).open(task.path)
+    scene = _cached_options(task.scene_options, plan.options_key, task.run.token).open(task.path)
     scene = replace(scene, cube=scene.cube[: plan.shape[0]])  # a recording may still be growing
     if scene.cube.shape != plan.shape:
         raise InputError("it changed while it was being scored.")
     return load_job(task.run).scorer(scene, task.run.threads, plan.state)
 
 
-# These two give copies, so that what is loaded into them never travels with an order.
+# These two functions return copies, so that what is loaded into them is never sent with a task.
 @lru_cache(2)
-def _own_job(run: JobRun) -> Job:
+def _cached_job(run: JobRun) -> Job:
     return replace(run.job)
 
 
 @lru_cache(2)
-def _own_options(scene_options: SceneOptions, key: str, token: str) -> SceneOptions:
-    """Scenes that share references have them averaged once."""
+def _cached_options(scene_options: SceneOptions, key: str, token: str) -> SceneOptions:
+    """Return a cached copy of the options, so that shared references are averaged only once."""
     if key_of(scene_options) != key:
         raise InputError("a file that it is read with changed while it was being scored.")
     return replace(scene_options)

@@ -1,4 +1,4 @@
-"""STIM on a scene from a file, strip by strip."""
+"""Scoring a scene file with STIM, the anomaly detector, strip by strip."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,8 +20,10 @@ from hyperswath_runtime.stim.fusion import CLASSES
 from hyperswath_runtime.stim.scorer import Stim
 from hyperswath_runtime.stim.tiled_cube import TiledCube
 
-MOST_LEVEL_RATIO = 30  # between a scene and its background; more means other units
-MOST_SHIFT_NM = 2
+# A scene and its reference scene must agree within these limits. A larger ratio of levels (overall
+# brightness) means that they are in different units.
+MAX_LEVEL_RATIO = 30
+MAX_SHIFT_NM = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +35,7 @@ class ReferenceScene:
 
     @classmethod
     def of(cls, stim: Stim, scene: Scene) -> "ReferenceScene":
+        """Measure the scene's baseline. Raise InputError if it has no valid pixel."""
         baseline, _ = stim.survey(scene.cube)
         if not len(baseline.sample):
             raise InputError(f"{scene.path} has no valid pixel.")
@@ -40,7 +43,11 @@ class ReferenceScene:
 
 
 class StimScorer:
-    """Its strips hold descriptors, since the scaling needs them all before the first score."""
+    """The `SceneScorer` for STIM.
+
+    Its strips hold descriptors, the per-pixel measures that STIM fuses into a score. They cannot
+    hold scores, because scaling the descriptors needs those of the whole scene.
+    """
 
     def __init__(
         self,
@@ -60,10 +67,10 @@ class StimScorer:
         else:
             self.state = used, mean, covariance = state or stim.statistics(scene.cube)
             self.descriptors = stim.descriptors(mean, covariance)
-        self.source = TiledCube(scene.cube, scene.calibration, used, stim.threads)
+        self.tiled_cube = TiledCube(scene.cube, scene.calibration, used, stim.threads)
 
     def score(self, strip: slice) -> Array:
-        return self.descriptors.of(self.source, strip)
+        return self.descriptors.of(self.tiled_cube, strip)
 
     def write(self, strips: Strips, folder: Path) -> SceneResults:
         scene, values = self.scene, self._spooled(strips, folder)
@@ -78,6 +85,7 @@ class StimScorer:
         return SceneResults(found, thresholds)
 
     def _spooled(self, strips: Strips, folder: Path) -> Array:
+        """Write the strips to a temporary file, and return that as one memory-mapped array."""
         with TemporaryFile(dir=folder) as spool:
             spool.writelines(values.data for _, values in strips)
             spool.flush()
@@ -85,7 +93,7 @@ class StimScorer:
             return track_mapping(np.memmap(spool, np.float32, "r", shape=shape))
 
     def _baseline(self, values: Array) -> Baseline:
-        baseline = Baseline.of(self.stim.fusion, self.source, self.descriptors, values)
+        baseline = Baseline.of(self.stim.fusion, self.tiled_cube, self.descriptors, values)
         if not len(baseline.sample):
             raise InputError(f"{self.scene.path} has no valid pixel.")
         return baseline
@@ -99,12 +107,12 @@ def _check_background(scene: Scene, background: Scene, baseline: Baseline) -> No
             f"{background.path} has {baseline.bands} bands, and {scene.path} has "
             f"{scene.cube.shape[2]}."
         )
-    if ours is not None and theirs is not None and np.abs(ours - theirs).max() > MOST_SHIFT_NM:
+    if ours is not None and theirs is not None and np.abs(ours - theirs).max() > MAX_SHIFT_NM:
         raise InputError(f"{background.path} and {scene.path} have different wavelengths.")
     pixels = [sample_pixels(s.cube, s.calibration, baseline.used) for s in (scene, background)]
     if all(map(len, pixels)):
         level, theirs = (np.median(level_of(values)) for values in pixels)
-        if max(level / theirs, theirs / level) > MOST_LEVEL_RATIO:
+        if max(level / theirs, theirs / level) > MAX_LEVEL_RATIO:
             raise InputError(
                 f"{scene.path} is at a level of {level:.3g} and {background.path} at {theirs:.3g}; "
                 "they must be in the same units."

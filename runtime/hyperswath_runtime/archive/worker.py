@@ -1,4 +1,4 @@
-"""What a step needs on a Dask worker, beyond what it needs here."""
+"""The checks and the memory control that a step needs when it runs on a Dask worker."""
 
 import socket
 import threading
@@ -14,12 +14,15 @@ from hyperswath_core.errors import HyperswathError, error_message
 from hyperswath_core.scenes.mapped_files import release_pages
 from hyperswath_runtime.archive.attempts import StepResult
 
-WATCH_S = 0.005  # cached pages can be mapped at tens of GB a second
-MOST_SHARE = 0.5  # of the limit; Dask pauses at 0.8
+CHECK_INTERVAL_S = 0.005  # this often, because cached pages can be mapped at tens of GB a second
+MAX_MEMORY_SHARE = 0.5  # of the worker's memory limit; Dask pauses a worker at 0.8
 
 
 def on_worker(release: str, probe_folder: Path, step: Callable[[], StepResult]) -> StepResult:
-    """`probe_folder` is a folder that the client has just made among the results."""
+    """Run a step, after checking that this worker has the client's release and sees its files.
+
+    `probe_folder` is a folder that the client has just made among the results.
+    """
     if release != RELEASE:
         raise HyperswathError(
             f"This is Hyperswath {release}, and a worker on {socket.gethostname()} has {RELEASE}."
@@ -32,18 +35,21 @@ def on_worker(release: str, probe_folder: Path, step: Callable[[], StepResult]) 
     try:
         with few_pages(get_worker().memory_manager.memory_limit):
             return step()
-    except OSError as error:  # the client takes a bare one for a broken connection
+    except OSError as error:  # the client would mistake an OSError for a broken connection
         raise HyperswathError(error_message(error)) from error
 
 
 @contextmanager
 def few_pages(limit_bytes: int | None) -> Iterator[None]:
-    """Dask counts mapped pages as memory in use, and would pause or kill a worker for them."""
+    """Release the pages of memory-mapped files whenever the process passes its share of the limit.
+
+    Dask counts mapped pages as memory in use, and would pause or kill a worker for them.
+    """
     done, process = threading.Event(), psutil.Process()
 
     def watch() -> None:
-        while limit_bytes and not done.wait(WATCH_S):
-            if process.memory_info().rss > MOST_SHARE * limit_bytes:
+        while limit_bytes and not done.wait(CHECK_INTERVAL_S):
+            if process.memory_info().rss > MAX_MEMORY_SHARE * limit_bytes:
                 release_pages()
 
     threading.Thread(target=watch, name="hyperswath-pages").start()

@@ -32,9 +32,9 @@ _Feature = msgspec.defstruct("Feature", ["geometry", "properties"], tag=True, gc
 def write_detections(
     folder: Path, detections: Detections, stem: str = STEM, scenes: Sequence[str] | None = None
 ) -> None:
-    """Write a CSV file and, if they have places, a GeoJSON file.
+    """Write the detections as a CSV file, and as GeoJSON too if they have ground positions.
 
-    A list that covers several scenes gives `scenes`: the name of each detection's own.
+    For a list that covers several scenes, `scenes` names the scene of each detection.
     """
     detections, fields = detections.rounded(), PIXEL_FIELDS + PLACE * detections.on_earth
     with (
@@ -45,7 +45,8 @@ def write_detections(
         table.writerow(fields if scenes is None else ("scene", *fields))
         table.writerows(csv_rows(detections, fields, scenes))
     if not detections.on_earth:
-        (folder / f"{stem}.geojson").unlink(missing_ok=True)  # it would pass for this run's
+        # A file left by an earlier run would be mistaken for this run's.
+        (folder / f"{stem}.geojson").unlink(missing_ok=True)
         return
     with atomic_path(folder / f"{stem}.geojson") as scratch, scratch.open("wb") as geojson:
         geojson.write(GEOJSON_HEAD)
@@ -58,33 +59,37 @@ def write_detections(
 def csv_rows(
     detections: Detections, fields: Sequence[str] = FIELDS, scenes: Sequence[str] | None = None
 ) -> Iterator[tuple[Any, ...]]:
-    safe = replace(detections, classes=list(map(_as_text, detections.classes)))
-    return _values(safe, fields, scenes and map(_as_text, scenes))
+    """Return one row for each detection, with its names made safe to open in a spreadsheet."""
+    safe = replace(detections, classes=list(map(_escape_formula, detections.classes)))
+    return _field_rows(safe, fields, scenes and map(_escape_formula, scenes))
 
 
 def geojson_features(
     detections: Detections, fields: Sequence[str] = FIELDS, scenes: Sequence[str] | None = None
 ) -> bytes:
-    """RFC 7946 points with commas between them; no geometry where the place is unknown."""
+    """Encode the detections as RFC 7946 point features, separated by commas.
+
+    A detection whose position is unknown has a null geometry.
+    """
     records, others = list(detections), tuple(name for name in fields if name not in PLACE)
-    points = (None if None in place else _Point(place) for place in _values(records, PLACE))
-    kind = _properties(("scene", *others) if scenes else others)
-    properties = starmap(kind, _values(records, others, scenes))
+    points = (None if None in place else _Point(place) for place in _field_rows(records, PLACE))
+    properties_type = _properties_type(("scene", *others) if scenes else others)
+    properties = starmap(properties_type, _field_rows(records, others, scenes))
     return b",\n".join(map(msgspec.json.encode, map(_Feature, points, properties)))
 
 
-def _values(
+def _field_rows(
     detections: Iterable[Detection], fields: Sequence[str], scenes: Iterable[str] | None = None
 ) -> Iterator[tuple[Any, ...]]:
     rows = map(attrgetter(*(_ATTRIBUTES[name] for name in fields)), detections)
     return ((scene, *row) for scene, row in zip(scenes, rows, strict=True)) if scenes else rows
 
 
-def _as_text(name: str) -> str:
-    """Keep a spreadsheet from taking a name for a formula."""
+def _escape_formula(name: str) -> str:
+    """Escape a name that a spreadsheet would otherwise treat as a formula."""
     return f"'{name}" if name.startswith(("=", "+", "-", "@", "\t", "\r")) else name
 
 
 @cache
-def _properties(names: tuple[str, ...]) -> type[msgspec.Struct]:
+def _properties_type(names: tuple[str, ...]) -> type[msgspec.Struct]:
     return msgspec.defstruct("Properties", names, gc=False)

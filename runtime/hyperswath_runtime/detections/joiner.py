@@ -1,7 +1,10 @@
 """Joining the pixels over the threshold into detections, as lines arrive.
 
-The unit of work is a run of such pixels along a line, so a scene full of them costs little more
-than an empty one. A run's place is an index into (lines, classes, samples + GAP).
+The unit of work is a run: consecutive pixels of one line that are over one class's threshold. A
+scene full of such pixels therefore costs little more than an empty one. A run's start and stop are
+flat indices into an array of shape (lines, classes, samples + PADDING).
+
+A part is a piece of a detection: either a new run, or a detection still open from earlier lines.
 """
 
 from collections.abc import Sequence
@@ -14,8 +17,9 @@ from scipy.sparse.csgraph import connected_components
 from hyperswath_core.arrays import Array
 from hyperswath_runtime.detections.record import OPTIONAL_NUMBERS, PACKED, PIXEL_FIELDS, Detections
 
-GAP = 1  # blank places before each line of each class, which no run touches across
-# How each field of a detection follows from those of its parts.
+# Blank entries before each line of each class, so that runs never touch across the ends of lines.
+PADDING = 1
+# How each field of a detection is computed from the same field of its parts.
 _MERGES = {
     "peak": np.maximum,
     "first_line": np.minimum,
@@ -28,71 +32,82 @@ _NO_RUNS = np.empty((3, 0), np.intp)
 
 @dataclass
 class DetectionJoiner:
-    """Pixels of one class that touch, corners included, are one detection."""
+    """Joins pixels of one class that touch, corners included, into one detection."""
 
     classes: Sequence[str]
     thresholds: Array  # one per class
 
     def __post_init__(self) -> None:
-        self._none = Detections(np.empty(0, PACKED), self.classes)
-        self.open = self._none  # those that touch the last line, and so may still grow
+        self._empty = Detections(np.empty(0, PACKED), self.classes)
+        # The open detections are those that touch the last line, and so may still grow.
+        self.open = self._empty
         self._next_line = 0
-        # The last line's runs: their starts and stops, as line -1, and which open one each is in.
-        self._frontier = _NO_RUNS
+        # The runs of the last line, as three rows: their starts and their stops, indexed as if that
+        # line were line -1, and the index in `open` of the detection that each belongs to.
+        self._last_runs = _NO_RUNS
 
     def add(self, first_line: int, scores: Array) -> Detections:
-        """Take (lines, samples, classes), and give the detections that have ended."""
-        ended = self._none if first_line == self._next_line else self.close()
+        """Add scores of shape (lines, samples, classes), and return the detections that ended.
+
+        If these lines do not directly follow the previous ones, all open detections end first.
+        """
+        ended = self._empty if first_line == self._next_line else self.close()
         self._next_line = first_line + len(scores)
-        starts, stops = _runs(scores, self.thresholds)
+        starts, stops = _find_runs(scores, self.thresholds)
         if not len(starts):
             return self.close() if self.open else ended
-        runs, line_size = _describe(first_line, scores, starts, stops), _line_size(scores)
+        runs, line_size = _run_fields(first_line, scores, starts, stops), _line_size(scores)
         parts = {name: np.concatenate([self.open.rows[name], runs[name]]) for name in runs}
-        ours = np.stack([starts, stops, np.arange(len(self.open), len(parts["size"]))])
-        group = _groups(np.hstack([self._frontier, ours]), line_size, len(parts["size"]))
+        new_runs = np.stack([starts, stops, np.arange(len(self.open), len(parts["size"]))])
+        group = _group_touching(
+            np.hstack([self._last_runs, new_runs]), line_size, len(parts["size"])
+        )
 
         merged = Detections(_merge(parts, group, scores.shape[1]), self.classes)
         is_open = merged.rows["last_line"] == self._next_line - 1
         self.open = merged[is_open]
-        self._frontier = ours[:, np.searchsorted(starts, (len(scores) - 1) * line_size) :].copy()
-        self._frontier[:2] -= len(scores) * line_size
-        self._frontier[2] = (np.cumsum(is_open) - 1)[group[self._frontier[2]]]
+        self._last_runs = new_runs[
+            :, np.searchsorted(starts, (len(scores) - 1) * line_size) :
+        ].copy()
+        self._last_runs[:2] -= len(scores) * line_size
+        self._last_runs[2] = (np.cumsum(is_open) - 1)[group[self._last_runs[2]]]
         return Detections.joined([ended, merged[~is_open]]) if ended else merged[~is_open]
 
     def close(self) -> Detections:
-        """End the detections that touch the last line."""
-        ended, self.open, self._frontier = self.open, self._none, _NO_RUNS
+        """End the open detections and return them."""
+        ended, self.open, self._last_runs = self.open, self._empty, _NO_RUNS
         return ended
 
 
 def find_detections(scores: Array, classes: Sequence[str], thresholds: Array) -> Detections:
-    """All those in (lines, samples, classes), the strongest first."""
+    """Return all detections in scores of shape (lines, samples, classes), the strongest first."""
     joiner = DetectionJoiner(classes, thresholds)
     return Detections.joined([joiner.add(0, scores), joiner.close()]).strongest_first()
 
 
 def _line_size(scores: Array) -> int:
-    return int((scores.shape[1] + GAP) * scores.shape[2])
+    return int((scores.shape[1] + PADDING) * scores.shape[2])
 
 
-def _runs(scores: Array, thresholds: Array) -> tuple[Array, Array]:
-    """Where each run starts, and the place after its end."""
+def _find_runs(scores: Array, thresholds: Array) -> tuple[Array, Array]:
+    """Return the flat index at which each run starts, and the index just past its end."""
     lines, samples, classes = scores.shape
     over = np.zeros(lines * _line_size(scores) + 1, bool)
-    rows = over[:-1].reshape(lines, classes, samples + GAP)
+    rows = over[:-1].reshape(lines, classes, samples + PADDING)
     for k, threshold in enumerate(thresholds):  # NumPy is slow along a short last axis
-        np.greater(scores[..., k], threshold, out=rows[:, k, GAP:])
+        np.greater(scores[..., k], threshold, out=rows[:, k, PADDING:])
     edges = np.flatnonzero(over[1:] != over[:-1]) + 1
     return edges[::2], edges[1::2]
 
 
-def _describe(first_line: int, scores: Array, starts: Array, stops: Array) -> dict[str, Array]:
-    """Each run's fields as a detection."""
+def _run_fields(first_line: int, scores: Array, starts: Array, stops: Array) -> dict[str, Array]:
+    """Treat each run as a detection of its own, and return their fields as columns."""
     _, samples, classes = scores.shape
-    line, label, sample = np.unravel_index(starts - GAP, (len(scores), classes, samples + GAP))
+    line, label, sample = np.unravel_index(
+        starts - PADDING, (len(scores), classes, samples + PADDING)
+    )
     sizes = stops - starts
-    firsts, along = _ranges(sizes)
+    firsts, along = _concatenated_ranges(sizes)
     at = np.repeat((line * samples + sample) * classes + label, sizes) + along * classes
     values = scores.reshape(-1)[at]
     peaks = np.maximum.reduceat(values, firsts)
@@ -102,26 +117,33 @@ def _describe(first_line: int, scores: Array, starts: Array, stops: Array) -> di
     return dict(zip(PIXEL_FIELDS, fields, strict=True))
 
 
-def _ranges(sizes: Array) -> tuple[Array, Array]:
-    """Where each of `range(size)` starts when they are joined, and the joined ranges."""
+def _concatenated_ranges(sizes: Array) -> tuple[Array, Array]:
+    """Concatenate `range(size)` for each size. Return where each range starts, and the result."""
     firsts = np.cumsum(sizes) - sizes
     return firsts, np.arange(sizes.sum()) - firsts.repeat(sizes)
 
 
-def _groups(runs: Array, line_size: int, parts: int) -> Array:
-    """A number for each part, shared by those that touch. Runs are ordered (start, stop, part)."""
+def _group_touching(runs: Array, line_size: int, parts: int) -> Array:
+    """Return a group number for each part. Parts that touch get the same number.
+
+    `runs` has three rows: each run's start, its stop and its part. It is sorted by start.
+    """
     starts, stops, part = runs
     first = np.searchsorted(stops, starts - line_size)
     above = np.searchsorted(starts, stops - line_size, "right") - first
     if not above.any():
         return np.arange(parts)
-    links = part.repeat(above), part[first.repeat(above) + _ranges(above)[1]]
+    links = part.repeat(above), part[first.repeat(above) + _concatenated_ranges(above)[1]]
     graph = coo_array((np.ones(len(links[0]), bool), links), shape=(parts, parts))
     return np.asarray(connected_components(graph, directed=False)[1], np.intp)
 
 
 def _merge(parts: dict[str, Array], group: Array, samples: int) -> Array:
-    """One detection per group. Of equal peaks the first in the scene wins, wherever batches end."""
+    """Merge the parts of each group into one detection.
+
+    Of equal peaks, the first in the scene is kept, so the result does not depend on how the lines
+    were split into batches.
+    """
     merged, member = np.empty(group.max() + 1, PACKED), np.empty(group.max() + 1, np.intp)
     member[group] = np.arange(len(group))
     merged["class"], merged["size"] = parts["class"][member], np.bincount(group, parts["size"])

@@ -14,12 +14,16 @@ from hyperswath_runtime.detections.record import Detections
 
 RGB_NM = (640, 550, 460)
 LARGEST_SIDE, SMALLEST_SIDE = 1024, 600
-MOST_RINGS = 500
+MAX_RINGS = 500
 RING_COLOURS = ("#ff3b30", "#00e5ff", "#ffd60a", "#ff5cf4", "#ffffff", "#ff9500")
 
 
 class Quicklook:
-    """A large scene is thinned; its scores by their maximum, so that no target is lost."""
+    """Collects a scene's scores as they arrive, and draws the picture at the end.
+
+    A large scene is subsampled. Its scores are reduced by taking their maximum, so that no target
+    is lost. A pixel's margin is its score minus the threshold, in the class where that is largest.
+    """
 
     def __init__(self, scene: Scene, used: Array, thresholds: Array) -> None:
         self.scene, self.used, self.thresholds = scene, used, thresholds
@@ -37,7 +41,10 @@ class Quicklook:
             np.fmax(thinned, row, out=thinned)
 
     def png(self, detections: Detections) -> bytes:
-        """`detections` come strongest first, since only so many are ringed."""
+        """Return the picture as a PNG file.
+
+        Pass `detections` with the strongest first, since only the first `MAX_RINGS` are ringed.
+        """
         zoom = max(1, SMALLEST_SIDE // max(self.margins.shape))
         height, width = (zoom * side for side in self.margins.shape)
         colour, heat = (
@@ -45,7 +52,7 @@ class Quicklook:
             for panel in (self._colour(), self._heat())
         )
         pen = ImageDraw.Draw(colour)
-        for found in detections[:MOST_RINGS][::-1]:
+        for found in detections[:MAX_RINGS][::-1]:
             first = np.array([found.first_sample, found.first_line])
             last = np.array([found.last_sample, found.last_line]) + 1
             # Whole pixels: Pillow fails on some fractional sizes of about twice the radius.
@@ -70,16 +77,19 @@ class Quicklook:
         return Image.merge("RGB", channels)
 
     def _heat(self) -> Image.Image:
-        """Dark at the typical score, violet up to the threshold, and yellow over it."""
+        """Draw the scores: dark where typical, violet up to the threshold, and yellow over it."""
         valid = np.isfinite(self.margins)
-        floor = min(float(np.median(_some(self.margins[valid]))) if valid.any() else 0, -1e-3)
+        floor = min(float(np.median(_subsample(self.margins[valid]))) if valid.any() else 0, -1e-3)
         level = np.nan_to_num(1 - self.margins / floor).clip(0, 1) ** 2 / 2
         grey = Image.fromarray((255 * np.where(self.margins > 0, 1, level)).astype("u1"))
         return ImageOps.colorize(grey, "#0b0b1e", "#ffe94d", "#b5367a")
 
 
 def colour_bands(bands: Bands, used: Array) -> Array:
-    """Three of the used bands for red, green and blue; false colour without visible ones."""
+    """Choose three of the used bands to show as red, green and blue.
+
+    The result is false colour if the wavelengths are unknown or do not reach down to green.
+    """
     centres = bands.wavelength_nm
     if centres is not None and centres[used].min() < RGB_NM[1]:
         return np.asarray(used[np.abs(centres[used, None] - RGB_NM).argmin(0)])
@@ -87,11 +97,13 @@ def colour_bands(bands: Bands, used: Array) -> Array:
 
 
 def stretch(values: Array, valid: Array, low: float, high: float) -> Array:
+    """Scale values to 0..1 between the percentiles `low` and `high`. Invalid ones become 0."""
     if not valid.any():
         return np.zeros(values.shape)
-    bottom, top = map(float, np.percentile(_some(values[valid]), (low, high)))
+    bottom, top = map(float, np.percentile(_subsample(values[valid]), (low, high)))
     return np.asarray(((values - bottom) / (top - bottom or 1)).clip(0, 1) * valid)
 
 
-def _some(values: Array) -> Array:
-    return values[:: 1 + len(values) // 20_000 | 1]  # an odd step, as most widths are even
+def _subsample(values: Array) -> Array:
+    # The step is odd because most widths are even: an even step would skip whole columns.
+    return values[:: 1 + len(values) // 20_000 | 1]

@@ -1,4 +1,4 @@
-"""A detection: the one record that the files, the stream and the service all give."""
+"""The detection record, which the result files, the stream and the service all share."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -41,7 +41,7 @@ class Detection(msgspec.Struct, frozen=True, gc=False):
 FIELDS = Detection.__struct_encode_fields__  # the names that users see
 PLACE = ("longitude", "latitude")
 OPTIONAL_NUMBERS = (*PLACE, "time")
-PIXEL_FIELDS = FIELDS[: FIELDS.index(PLACE[0])]  # those that every detection has
+PIXEL_FIELDS = FIELDS[: FIELDS.index(PLACE[0])]  # the fields that every detection has
 DECIMALS = {"peak": 4, "longitude": 8, "latitude": 8}
 # A detection as a row of numbers. `class` is an index, and NaN stands for None.
 PACKED = np.dtype(
@@ -54,14 +54,14 @@ UNPACKED_AT_ONCE = 20_000
 class Detections:
     """A list of `Detection`, packed into an array because a scene can have millions."""
 
-    rows: Array  # of PACKED
+    rows: Array  # with the dtype PACKED
     classes: Sequence[str]
-    on_earth: bool = False  # whether they have places, though some of those may be unknown
+    on_earth: bool = False  # whether they have ground positions, though some may be unknown
     model: str | None = None
 
     @classmethod
     def joined(cls, parts: Sequence["Detections"]) -> "Detections":
-        """One after the other. They share their classes and model."""
+        """Concatenate lists of detections, which must have the same classes and model."""
         rows = np.concatenate([part.rows for part in parts])
         return replace(parts[0], rows=rows, on_earth=any(part.on_earth for part in parts))
 
@@ -77,24 +77,26 @@ class Detections:
             yield from map(Detection, *columns, repeat(self.model))
 
     def strongest_first(self) -> "Detections":
-        """Of equal peaks, the first in the scene comes first."""
+        """Sort by peak score, highest first. Equal peaks are in the order of the scene."""
         rows = self.rows
         return self[np.lexsort([rows["class"], rows["sample"], rows["line"], -rows["peak"]])]
 
     def placed(self, longitude: Array, latitude: Array) -> "Detections":
+        """Return a copy that has these ground positions."""
         return replace(self.with_values(longitude=longitude, latitude=latitude), on_earth=True)
 
     def moved(self, lines: int, samples: int) -> "Detections":
-        """With these added to every line and sample number."""
-        steps = {"line": lines, "sample": samples}
-        names = (name for name in PIXEL_FIELDS if name.endswith(tuple(steps)))
-        return self.with_values(**{n: self.rows[n] + steps[n.rpartition("_")[2]] for n in names})
+        """Return a copy with these offsets added to every line and sample number."""
+        offsets = {"line": lines, "sample": samples}
+        names = (name for name in PIXEL_FIELDS if name.endswith(tuple(offsets)))
+        return self.with_values(**{n: self.rows[n] + offsets[n.rpartition("_")[2]] for n in names})
 
     def rounded(self) -> "Detections":
-        """To the decimals that files and the stream give."""
+        """Return a copy rounded to the decimals that the files and the stream use."""
         return self.with_values(**{n: self.rows[n].round(count) for n, count in DECIMALS.items()})
 
     def with_values(self, **columns: Array) -> "Detections":
+        """Return a copy with the named columns replaced."""
         rows = self.rows.copy()
         for name, values in columns.items():
             rows[name] = values

@@ -1,4 +1,4 @@
-"""A scene's scores, detections and picture, written as its strips arrive."""
+"""Writing a scene's scores, detections and picture from its strips (ranges of whole lines)."""
 
 import logging
 from collections.abc import Iterable, Sequence
@@ -17,7 +17,8 @@ from hyperswath_runtime.detections.record import Detections
 
 log = logging.getLogger(__name__)
 
-Strips = Iterable[tuple[slice, Array]]  # consecutive lines, and (lines, samples, values) for them
+# Each item is a strip's range of lines, and an array of (lines, samples, values) for those lines.
+Strips = Iterable[tuple[slice, Array]]
 
 
 def write_results(
@@ -28,7 +29,10 @@ def write_results(
     thresholds: Array,
     strips: Strips,
 ) -> Detections:
-    """`used` are the bands that were scored. Gives the detections."""
+    """Write the scene's result files into `folder`, and return its detections.
+
+    `used` holds the indices of the bands that were scored.
+    """
     joiner, picture = DetectionJoiner(classes, thresholds), Quicklook(scene, used, thresholds)
     found, invalid = [], 0
     with envi_writer(folder / "scores.hdr", "bip", header_fields(scene, classes)) as append:
@@ -54,5 +58,5 @@ def write_results(
 
 
 def header_fields(scene: Scene, names: Sequence[str]) -> dict[str, str]:
-    """For an image of the scene's pixels with these bands."""
+    """Return the ENVI header fields for an image on the scene's grid with these band names."""
     return {"band names": envi_list(names), **(scene.grid.envi_fields if scene.grid else {})}

@@ -1,1 +1,1 @@
-"""Lines in and scores out over ZeroMQ."""
+"""Live streams: receiving a camera's lines and publishing their scores, over ZeroMQ."""

@@ -16,7 +16,10 @@ def command(
     keys: Path | None = None,
     timeout_s: float = 60.0,
 ) -> wire.Header:
-    """Give the runtime's status once the command has taken effect; InputError if it is refused."""
+    """Send a command, and return the runtime's status once the command has taken effect.
+
+    Raises InputError if the runtime refuses it.
+    """
     frames = [wire.encode(request), *([] if data is None else [data])]
     wire.decode_request([memoryview(frame) for frame in frames])
     timeout_ms = milliseconds(timeout_s)

@@ -1,4 +1,4 @@
-"""Playing a file as a camera."""
+"""Sending a scene file to a runtime, as a camera would."""
 
 import time
 from itertools import islice
@@ -15,7 +15,7 @@ from hyperswath_runtime.stream.protocol import wire
 from hyperswath_runtime.stream.protocol.transport import StreamError
 from hyperswath_runtime.stream.recording.reader import recorded_start, recorded_times_and_fixes
 
-MESSAGES_PER_S = 1000  # a faster camera sends several lines in each
+MESSAGES_PER_S = 1000  # at a higher line rate, each message carries several lines
 
 
 def replay(
@@ -26,17 +26,20 @@ def replay(
     timeout_s: float = 30.0,
     progress: Progress = no_progress,
 ) -> wire.Header:
-    """Give the runtime's `done` reply. With no rate, send as fast as the lines are taken.
+    """Stream the scene to `endpoint`, and return the runtime's `done` reply.
 
-    A recording is played with its own times, navigation, field of view and saturation level.
+    Without `lines_per_s`, lines are sent as fast as the runtime accepts them. A recording is played
+    with its own times, navigation, field of view and saturation level.
     """
     recorded = recorded_start(scene.path)
-    moments = recorded and recorded_times_and_fixes(scene.path, recorded.line)
+    times_and_fixes = recorded and recorded_times_and_fixes(scene.path, recorded.line)
     cube, grid, calibration = scene.cube, scene.grid, scene.calibration
     lines, samples, bands = cube.shape
     dtype = cube.dtype.str if cube.dtype.str[1:] in DATA_TYPES else "<f4"
     layout: wire.Layout = "bip" if abs(cube.strides[2]) < abs(cube.strides[1]) else "bil"
-    step = BATCH_PIXELS / samples if lines_per_s is None else lines_per_s / MESSAGES_PER_S
+    lines_per_message = (
+        BATCH_PIXELS / samples if lines_per_s is None else lines_per_s / MESSAGES_PER_S
+    )
     on_map = isinstance(grid, MapGrid) and {
         "crs": grid.crs,
         "transform": grid.transform,
@@ -50,18 +53,22 @@ def replay(
         **vars(scene.bands),
         scale=calibration.scale,
         ignore=calibration.ignore,
-        # The first release's recordings have the level in `start.json` alone.
+        # The first release's recordings have the saturation level only in `start.json`.
         saturation=calibration.saturation or (recorded and recorded.saturation),
         fov_deg=recorded and recorded.fov_deg,
         map=on_map or None,
     ) as sender:
         sender.wait_until_ready()
         began = time.monotonic()
-        for span in spans(lines, int(min(max(1, step), wire.MAX_LINES))):
+        for span in spans(lines, int(min(max(1, lines_per_message), wire.MAX_LINES))):
             if lines_per_s:
                 time.sleep(max(0.0, began + span.stop / lines_per_s - time.monotonic()))
             part = cube[span].astype(dtype, copy=False)
-            times, nav = zip(*islice(moments, len(part)), strict=True) if moments else (None, None)
+            times, nav = (
+                zip(*islice(times_and_fixes, len(part)), strict=True)
+                if times_and_fixes
+                else (None, None)
+            )
             sender.send(part, times, nav, copy=False)
             progress(span.stop, lines)
         done = sender.close()

@@ -62,14 +62,14 @@ class Sender:
         self.endpoint, self.wait, self.timeout_s = endpoint, wait, timeout_s
         self._timeout_ms = milliseconds(timeout_s)
         self.lossless = False
-        self.lines_dropped = 0  # here, before they were sent
+        self.lines_dropped = 0  # counts only lines that this sender dropped before sending
         self._replies: dict[str, wire.Header] = {}
-        self._announce = True
+        self._needs_start = True
         self._transport = Transport(Path(keys) if keys else None)
         self._socket = self._transport.connect(zmq.DEALER, endpoint, 100, 4)
         self._socket.sndtimeo = self._timeout_ms
-        self._largest, self._dropped_in_a_row = 0, 0
-        self._catch_up()
+        self._largest_message_bytes, self._dropped_in_a_row = 0, 0
+        self._handle_replies()
 
     def __enter__(self) -> "Sender":
         return self
@@ -80,8 +80,8 @@ class Sender:
         self._transport.close(0)
 
     def wait_until_ready(self) -> wire.Header:
-        """Wait for the runtime to accept the stream, and give its `ready` reply."""
-        return self._await("ready", lambda: None)
+        """Wait for the runtime to accept the stream, and return its `ready` reply."""
+        return self._wait_for_reply("ready", lambda: None)
 
     def send(
         self,
@@ -90,10 +90,12 @@ class Sender:
         nav: Sequence[Sequence[float] | None] | None = None,
         copy: bool = True,
     ) -> None:
-        """Send (lines, samples, bands), in any memory order. Without `copy`, never change it.
+        """Send an array of (lines, samples, bands), in any memory order.
 
-        For each line, `times` has its Unix time (by default or if not finite, now), and `nav` its
-        latitude, longitude, height above the ground in metres and heading in degrees, or None.
+        If `copy` is false, the caller must never change the array afterwards. For each line,
+        `times` has its Unix time; the current time is used by default, and for a value that is not
+        finite. `nav` has each line's fix, or None: its latitude, longitude, height above the ground
+        in metres and heading in degrees.
         """
         start = self.start
         if lines.shape[1:] != (start.samples, start.bands) or lines.dtype.str != start.dtype:
@@ -106,14 +108,14 @@ class Sender:
             times = [now] * len(lines)
         else:
             times = [float(moment) if math.isfinite(moment) else now for moment in times]
-        fixes = None if nav is None else [_fix(values) for values in nav]
+        fixes = None if nav is None else [_usable_fix(values) for values in nav]
         if {len(times), len(times if fixes is None else fixes)} != {len(lines)}:
             raise InputError("Give one time, and one fix or None, for each line.")
         for span in spans(len(lines), min(wire.MAX_LINES, wire.MAX_DATA_BYTES // start.line_bytes)):
-            self._catch_up()
+            self._handle_replies()
             part = lines[span]
-            if part.nbytes > self._largest:  # ZeroMQ counts messages, not bytes
-                self._largest = part.nbytes
+            if part.nbytes > self._largest_message_bytes:  # ZeroMQ counts messages, not bytes
+                self._largest_message_bytes = part.nbytes
                 self._socket.sndhwm = min(max(4, QUEUE_BYTES // part.nbytes), 10_000)
             shape = (len(part), start.samples, start.bands)
             header = wire.Lines(
@@ -125,33 +127,37 @@ class Sender:
                 start.layout,
                 fixes and fixes[span],
             )
-            if self._put([wire.encode(header), wire.as_frame(part, start.layout)], self.wait, copy):
+            if self._try_send(
+                [wire.encode(header), wire.as_frame(part, start.layout)], self.wait, copy
+            ):
                 self._dropped_in_a_row = 0
             else:
                 self.lines_dropped += len(part)
                 self._dropped_in_a_row += len(part)
-                # Half, since a broken link may also have lost lines that were sent.
-                self._announce |= self._dropped_in_a_row > wire.MAX_JUMP // 2
+                # The runtime rejects a jump of over MAX_JUMP lines without a new `start`. Send one
+                # at half of that, since a broken link may also have lost lines that were sent.
+                self._needs_start |= self._dropped_in_a_row > wire.MAX_JUMP // 2
             self.line += len(part)
 
     def close(self) -> wire.Header:
-        """End the stream, and give the runtime's `done` reply with its counts."""
+        """End the stream, and return the runtime's `done` reply with its counts."""
 
         def end() -> None:
-            self._put([wire.encode(wire.End(self.start.stream, self.line))], wait=True)
+            self._try_send([wire.encode(wire.End(self.start.stream, self.line))], wait=True)
 
-        self.wait = True  # the `end` may depend on a `start` before it
+        self.wait = True  # a `start` that has to precede the `end` must not be dropped
         try:
-            self._catch_up()
+            self._handle_replies()
             end()
-            done = self._await("done", end)
+            done = self._wait_for_reply("done", end)
         finally:
             self._transport.close(0)
         if done["problem"]:
             raise StreamError(done["problem"])
         return done
 
-    def _put(self, frames: list[Any], wait: bool, copy: bool = True) -> bool:
+    def _try_send(self, frames: list[Any], wait: bool, copy: bool = True) -> bool:
+        """Queue a message. Return False if it was dropped because the queue is full."""
         try:
             send_frames(self._socket, frames, 0 if wait or self.lossless else NOBLOCK, copy)
         except zmq.Again:
@@ -160,8 +166,11 @@ class Sender:
             return False
         return True
 
-    def _catch_up(self) -> bool:
-        """Act on the replies so far. True if the stream had to be announced."""
+    def _handle_replies(self) -> bool:
+        """Handle the replies that have arrived, and send `start` if the runtime needs it.
+
+        Returns True if `start` was needed.
+        """
         if self._socket.closed:
             raise StreamError("The stream has ended; make a new Sender.")
         while has_message(self._socket):
@@ -172,24 +181,28 @@ class Sender:
             if reply["type"] in ("malformed", "warning"):
                 log.warning("The runtime says: %s", reply["reason"])
             self.lossless = reply.get("lossless", self.lossless)
-            self._announce |= reply["type"] == "announce"
-        if not self._announce:
+            self._needs_start |= reply["type"] == "announce"
+        if not self._needs_start:
             return False
         start = msgspec.structs.replace(self.start, line=self.line)
-        self._announce = not self._put([wire.encode(start)], self.wait)
+        self._needs_start = not self._try_send([wire.encode(start)], self.wait)
         return True
 
-    def _await(self, kind: str, ask_again: Callable[[], None]) -> wire.Header:
+    def _wait_for_reply(self, kind: str, ask_again: Callable[[], None]) -> wire.Header:
+        """Wait for a reply of this kind, calling `ask_again` each time that `start` is resent."""
         while kind not in self._replies:
             if not self._socket.poll(self._timeout_ms):
                 raise no_answer(self.endpoint, self.timeout_s)
-            if self._catch_up():
+            if self._handle_replies():
                 ask_again()
         return self._replies[kind]
 
 
-def _fix(values: Sequence[float] | None) -> wire.Fix | None:
-    """A receiver with no lock gives NaN or nonsense, which must not cost the line."""
+def _usable_fix(values: Sequence[float] | None) -> wire.Fix | None:
+    """Convert navigation values to a `Fix`, or to None if they are not usable.
+
+    A GPS receiver with no lock reports NaN or nonsense, and the line must still be sent.
+    """
     if values is None:
         return None
     names, numbers = wire.Fix.__struct_fields__, np.array(values, float)

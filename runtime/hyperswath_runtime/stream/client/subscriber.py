@@ -11,11 +11,13 @@ from hyperswath_core.errors import InputError
 from hyperswath_runtime.stream.protocol import wire
 from hyperswath_runtime.stream.protocol.transport import Transport
 
-QUEUE = 64
+QUEUE_MESSAGES = 64
 
 
 @dataclass(frozen=True)
 class Message:
+    """One message that the runtime published."""
+
     topic: str
     header: wire.Header
     data: Array | None  # (lines, samples, classes or bands)
@@ -30,7 +32,7 @@ class Subscriber:
         if not set(topics) <= set(wire.TOPICS):
             raise InputError(f"The topics are {', '.join(wire.TOPICS)}; got {topics!r}.")
         self._transport = Transport(Path(keys) if keys else None)
-        self._socket = self._transport.connect(zmq.SUB, endpoint, QUEUE, QUEUE)
+        self._socket = self._transport.connect(zmq.SUB, endpoint, QUEUE_MESSAGES, QUEUE_MESSAGES)
         for topic in topics:
             self._socket.subscribe(topic)
 
@@ -45,7 +47,7 @@ class Subscriber:
             yield message
 
     def receive(self, timeout_s: float | None = None) -> Message | None:
-        """The next message, or None if none comes in time."""
+        """Return the next message, or None if none comes in time."""
         if not self._socket.poll(None if timeout_s is None else round(1000 * timeout_s)):
             return None
         topic, text, *rest = self._socket.recv_multipart(copy=False)
@@ -55,7 +57,10 @@ class Subscriber:
         return Message(topic.bytes.decode(), header, data)
 
     def refresh(self) -> None:
-        """Have the runtime publish its status, `start` and references again, as after a loss."""
+        """Ask the runtime to publish its status, `start` and references again.
+
+        This is useful after messages were lost.
+        """
         self._socket.subscribe("status")
 
     def close(self) -> None:

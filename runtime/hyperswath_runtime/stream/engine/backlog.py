@@ -14,6 +14,8 @@ MAX_BYTES = 64 << 20
 
 
 class Backlog:
+    """A queue of lines that hands them out in batches, and can drop those that wait too long."""
+
     def __init__(self, samples: int, line_bytes: int) -> None:
         self.batch_lines = max(1, BATCH_PIXELS // samples)
         self.max_lines = max(self.batch_lines, MAX_BYTES // line_bytes)
@@ -26,17 +28,17 @@ class Backlog:
 
     @property
     def is_full(self) -> bool:
-        """Whether it holds a whole batch."""
+        """True if at least one whole batch is waiting."""
         return self.lines >= self.batch_lines
 
     def due_in(self, now: float) -> float:
-        """Seconds until a batch should be taken."""
+        """Return the seconds until the next batch should be taken."""
         if self.is_full:
             return 0.0
         return self._blocks[0].arrived + FILL_S - now if self._blocks else float("inf")
 
     def take(self) -> list[LineBlock]:
-        """The oldest consecutive lines, up to a batch."""
+        """Remove and return the oldest consecutive lines, up to one batch of them."""
         batch, room = list[LineBlock](), self.batch_lines
         while room and self._blocks and (not batch or self._blocks[0].line == batch[-1].stop):
             block = self._blocks.popleft()
@@ -49,13 +51,16 @@ class Backlog:
         return join_small_blocks(batch)
 
     def shed(self, now: float) -> list[range]:
-        """Drop the oldest lines while there are too many or they are too old, and name them."""
+        """Drop the oldest lines while there are too many or they are too old.
+
+        Returns the ranges of line numbers that were dropped.
+        """
         dropped: list[range] = []
         while self._blocks and (
             self.lines > self.max_lines or now - self._blocks[0].arrived > MAX_AGE_S
         ):
             block = self._blocks.popleft()
             self.lines -= len(block.cube)
-            joins = dropped and dropped[-1].stop == block.line
-            dropped.append(range(dropped.pop().start if joins else block.line, block.stop))
+            extends_last = dropped and dropped[-1].stop == block.line
+            dropped.append(range(dropped.pop().start if extends_last else block.line, block.stop))
         return dropped

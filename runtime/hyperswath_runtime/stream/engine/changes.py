@@ -1,4 +1,7 @@
-"""Commands that change the setup in flight. The slow part runs beside the scoring."""
+"""Commands that change the model or a reference while the runtime runs.
+
+Their slow work is done on another thread, so that scoring goes on meanwhile.
+"""
 
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -23,20 +26,23 @@ class PendingChange:
 
     peer: bytes
     setup: ScoringSetup
-    stream: Stream | None  # that it was made for
+    stream: Stream | None  # the stream that was running when the command arrived
     outcome: Future[PreparedSetup] | None = None
 
     def take(self, block: LineBlock) -> int:
-        """How many of the block's first lines this uses up."""
+        """Use the first lines of the block if the command needs any, and return how many."""
         return 0
 
     def prepare(self, work: Callable[[], PreparedSetup]) -> None:
+        """Start `work` on another thread. Its result arrives in `outcome`."""
         worker = ThreadPoolExecutor(1, "hyperswath-change")
         self.outcome = worker.submit(work)
         worker.shutdown(wait=False)
 
 
 class ModelChange(PendingChange):
+    """Loads a new model, and checks it against the running stream if there is one."""
+
     def __init__(
         self, peer: bytes, setup: ScoringSetup, stream: Stream | None, file: Array
     ) -> None:
@@ -52,7 +58,7 @@ class ModelChange(PendingChange):
 
 
 class ReferenceChange(PendingChange):
-    """Averages the next lines. Saturated values are left out."""
+    """Averages the next lines into a dark or white reference, leaving out saturated values."""
 
     def __init__(
         self, peer: bytes, setup: ScoringSetup, stream: Stream | None, request: wire.Reference
@@ -60,16 +66,16 @@ class ReferenceChange(PendingChange):
         if stream is None:
             raise InputError("A reference is taken from live lines, and no stream is running.")
         super().__init__(peer, setup, stream)
-        self._start, self._which, self._wanted = stream.start, request.which, request.lines
+        self._start, self._which, self._lines_needed = stream.start, request.which, request.lines
         calibration = setup.calibration(self._start)
         self._average = ReferenceAverage(self._start.samples, self._start.bands, calibration)
 
     def take(self, block: LineBlock) -> int:
-        lines = block.cube[: self._wanted]
+        lines = block.cube[: self._lines_needed]
         if len(lines):
             self._average.add(lines)
-            self._wanted -= len(lines)
-            if not self._wanted:
+            self._lines_needed -= len(lines)
+            if not self._lines_needed:
                 self.prepare(self._with_reference)
         return len(lines)
 

@@ -1,4 +1,4 @@
-"""Carrying out commands in flight, one at a time, and answering them."""
+"""Carrying out commands while the runtime runs, one at a time, and answering them."""
 
 import time
 from collections.abc import Callable
@@ -15,21 +15,24 @@ from hyperswath_runtime.stream.protocol.line_block import LineBlock
 
 
 class CommandHandler:
+    """Answers status and rate commands at once, and tracks one model or reference change."""
+
     def __init__(
         self, setup: LiveSetup, cameras: Cameras, status: Callable[[], wire.Header]
     ) -> None:
         self._cameras, self._input_socket, self._status = cameras, cameras.input_socket, status
         self._setup = setup
         self._change: PendingChange | None = None
-        self._asked = 0.0
+        self._began_at = 0.0
 
     def begin(self, peer: bytes, request: wire.Request, data: Array) -> None:
+        """Start a command. Raise InputError for a change while an earlier one is under way."""
         if isinstance(request, wire.Status):
             self._input_socket.reply(peer, self._status())
             return
         if self._change:
             raise InputError("An earlier command is still being carried out.")
-        setup, stream, self._asked = self._setup.current, self._cameras.stream, time.monotonic()
+        setup, stream, self._began_at = self._setup.current, self._cameras.stream, time.monotonic()
         if isinstance(request, wire.Model):
             self._change = ModelChange(peer, setup, stream, data)
         elif isinstance(request, wire.Reference):
@@ -40,14 +43,14 @@ class CommandHandler:
             self._input_socket.reply(peer, self._status())
 
     def take(self, stream: Stream, block: LineBlock) -> LineBlock:
-        """What is left of the block once a reference has had its lines."""
+        """Give a pending reference the lines that it needs, and return the rest of the block."""
         if self._change and self._change.stream is stream and (taken := self._change.take(block)):
             stream.outputs.gap(range(block.line, block.line + taken), "reference")
             return block[taken:]
         return block
 
-    def follow(self) -> None:
-        """Answer the command under way, once it is ready or can no longer be."""
+    def check_pending(self) -> None:
+        """Complete the pending command if it is ready, or refuse it if it can no longer finish."""
         if not (change := self._change):
             return
         if change.outcome:
@@ -55,11 +58,13 @@ class CommandHandler:
                 self._complete(change)
         elif change.stream is not self._cameras.stream:
             self.abandon("The stream ended too soon.")
-        elif time.monotonic() - max(self._asked, self._cameras.heard) > SILENT_S:
-            # Lines that come much later are of the ground, not of the shutter or the panel.
+        elif time.monotonic() - max(self._began_at, self._cameras.last_heard) > SILENT_S:
+            # Lines that came much later would show the ground, not the closed shutter or the white
+            # panel.
             self.abandon(f"The camera has sent no line for {SILENT_S:g} s.")
 
     def abandon(self, reason: str) -> None:
+        """Drop the pending command, if any, and tell its sender why."""
         if self._change:
             self._input_socket.complain(
                 self._change.peer, "refused", f"Nothing was changed. {reason}"
@@ -74,7 +79,7 @@ class CommandHandler:
             if stream and stream is not change.stream:
                 detector = setup.detector(stream.start)
             self._setup.adopt(setup, stream, detector)
-        except Exception as error:  # no command, however bad, may end the flight
+        except Exception as error:  # a bad command must never stop the runtime
             self.abandon(str(error))
         else:
             self._change = None

@@ -11,7 +11,8 @@ from hyperswath_runtime.detector import Detector
 from hyperswath_runtime.stream.protocol.wire import STREAM_COUNTS
 
 RECENT_BATCHES = 1000
-DRIFT_LIMIT, FARTHEST = 2.0, 1000.0
+# The status warns of a drift over DRIFT_LIMIT, and never reports one over MAX_DRIFT.
+DRIFT_LIMIT, MAX_DRIFT = 2.0, 1000.0
 
 
 class Health:
@@ -22,9 +23,11 @@ class Health:
         self._recent: deque[tuple[float, int, int]] = deque(maxlen=RECENT_BATCHES)
 
     def note_batch(self, delay_s: float, alarms: int, valid_scores: int) -> None:
+        """Record a batch's delay, and how many of its valid scores were over the threshold."""
         self._recent.append((delay_s, alarms, valid_scores))
 
     def figures(self) -> dict[str, object]:
+        """Return the counts, the latency and the alarm rate as fields of a status message."""
         if not self._recent:
             return {**self.counts, "latency_ms": None, "alarm_rate": None}
         delays, alarms, scores = np.array(self._recent).T
@@ -37,14 +40,18 @@ class Health:
 
 
 def drift(detector: Detector, lines: Array) -> float | None:
-    """How far the lines' mean spectrum is from the training background's, in its deviations."""
+    """Return the distance from the lines' mean spectrum to the training background's.
+
+    The unit is the background's standard deviation. The result is None if no sampled pixel is
+    valid.
+    """
     try:
         pixels = sample_pixels(lines, detector.calibration, detector.student.used)
-    except InputError:  # far below the dark, where no scene's light can be
-        return FARTHEST
+    except InputError:  # the data is far below the dark reference, as no real scene can be
+        return MAX_DRIFT
     if not len(pixels):
         return None
     mean, model = pixels.mean(0, np.float64), detector.model
     mean = detector.resampling(mean) if detector.resampling else mean
     distance = float(np.linalg.norm(mean - model.student.mean) / np.linalg.norm(model.spread))
-    return round(distance, 2) if distance < FARTHEST else FARTHEST
+    return round(distance, 2) if distance < MAX_DRIFT else MAX_DRIFT

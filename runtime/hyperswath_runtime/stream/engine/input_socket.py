@@ -12,8 +12,8 @@ from hyperswath_runtime.stream.protocol.transport import NOBLOCK, Transport, sen
 log = logging.getLogger(__name__)
 
 RECEIVE_QUEUE, REPLY_QUEUE = 8, 100  # messages, for each peer
-LOGGED_PER_S = 20
-FRAMES_KEPT = 3  # one more than any request has
+MAX_LOGGED_PER_S = 20
+FRAMES_KEPT = 3  # one more than any request has, so that extra frames are noticed
 
 
 class InputSocket:
@@ -23,11 +23,11 @@ class InputSocket:
         self._second, self._logged = 0, 0
 
     def wait(self, seconds: float) -> bool:
-        """Whether a message has come by then."""
+        """Wait up to `seconds` for a message, and return whether one has come."""
         return bool(self.socket.poll(math.ceil(1000 * max(0.0, seconds))))
 
     def receive(self) -> tuple[bytes, list[memoryview]] | None:
-        """The peer and its frames, which are not copied; None if nothing waits."""
+        """Return the next message's sender and its frames, uncopied, or None if there is none."""
         try:
             peer = self.socket.recv(NOBLOCK)
         except zmq.Again:
@@ -41,7 +41,10 @@ class InputSocket:
         return peer, frames
 
     def reply(self, peer: bytes, header: wire.Header) -> bool:
-        """False if the peer has gone. One that does not read its replies loses them."""
+        """Send a reply without waiting, and return False if the peer has disconnected.
+
+        A peer that does not read its replies loses them.
+        """
         try:
             send_frames(self.socket, [peer, wire.encode(header)], NOBLOCK)
         except zmq.ZMQError as error:
@@ -49,9 +52,9 @@ class InputSocket:
         return True
 
     def complain(self, peer: bytes, kind: str, reason: str) -> None:
-        """Reply, and log it unless the log is being flooded."""
+        """Reply with a problem, and log it too unless the log is being flooded."""
         self.reply(peer, {"type": kind, "reason": reason})
         second = int(time.monotonic())
         self._second, self._logged = second, self._logged + 1 if second == self._second else 1
-        if self._logged <= LOGGED_PER_S:
+        if self._logged <= MAX_LOGGED_PER_S:
             log.warning("%s: %s", kind.capitalize(), reason)

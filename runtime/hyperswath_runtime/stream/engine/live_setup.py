@@ -1,4 +1,4 @@
-"""The setup that is in force, and the one way to replace it in flight."""
+"""The current `ScoringSetup`, and the only way to replace it while the runtime runs."""
 
 from hyperswath_runtime.detector import Detector
 from hyperswath_runtime.stream.engine.publisher import Publisher
@@ -17,7 +17,7 @@ class LiveSetup:
     def adopt(self, setup: ScoringSetup, stream: Stream | None, detector: Detector | None) -> None:
         """Switch to `setup` and tell the subscribers, or raise InputError and change nothing.
 
-        A running `stream` goes on with `detector`.
+        If a `stream` is running, it continues with `detector`.
         """
         setup.check_rate()
         if stream and detector:

@@ -23,12 +23,13 @@ from hyperswath_runtime.stream.recording.writer import RecordingWriter
 
 log = logging.getLogger(__name__)
 
-DETECTION_BYTES, TIME_AND_FIX_BYTES = 400, 200  # in memory; a moment is a line's time and fix
+# Estimates of the memory that a detection, and a line's time and fix, hold in the write queue.
+DETECTION_BYTES, TIME_AND_FIX_BYTES = 400, 200
 
 
 @dataclass(frozen=True)
 class RuntimeOutputs:
-    """The runtime's, which its streams use in turn."""
+    """The outputs that last for the whole run, and that each stream uses in turn."""
 
     publisher: Publisher
     write_queue: WriteQueue
@@ -36,7 +37,7 @@ class RuntimeOutputs:
 
 
 class StreamOutputs:
-    """It is told what becomes of a stream's lines, and passes that on to each outlet."""
+    """Passes what happens to a stream's lines on to the publisher, the recording and the counts."""
 
     def __init__(
         self, start: wire.Start, shared_outputs: RuntimeOutputs, recording: RecordingWriter | None
@@ -47,44 +48,53 @@ class StreamOutputs:
         self._record(RecordingWriter.open)
 
     def announce(self, classes: tuple[str, ...], calibration: Calibration) -> None:
+        """Publish the stream's `start` message and its references."""
         header = msgspec.to_builtins(self.start)
         header |= {"classes": classes, "saturation": calibration.saturation}
         for topic in ("events", "lines"):
             self.shared_outputs.publisher.send(topic, header)
         self.references(calibration)
 
-    def references(self, used: Calibration) -> None:
-        if used.dark is not None and used.white is not None:
-            self._publish("lines", "references", np.stack([used.dark, used.white]))
+    def references(self, calibration: Calibration) -> None:
+        """Publish the dark and white references, if the calibration has both."""
+        if calibration.dark is not None and calibration.white is not None:
+            self._publish("lines", "references", np.stack([calibration.dark, calibration.white]))
 
-    def use(self, setup: ScoringSetup, line: int) -> None:
-        self._record(RecordingWriter.use, setup.model.classes, *setup.references(self.start), line)
+    def record_setup(self, setup: ScoringSetup, line: int) -> None:
+        """Tell the recording which classes and references apply from `line` on."""
+        self._record(
+            RecordingWriter.record_setup, setup.model.classes, *setup.references(self.start), line
+        )
 
-    def received(self, block: LineBlock) -> None:
+    def lines_received(self, block: LineBlock) -> None:
+        """Count lines that have just arrived, and hold them to be recorded."""
         self._count(lines_in=len(block.cube))
         if self._recording:
             self._unrecorded.append(block)
 
-    def taken(self, batch: list[LineBlock]) -> None:
+    def batch_taken(self, batch: list[LineBlock]) -> None:
+        """Record the lines received so far, and publish the batch that is about to be scored."""
         self._record_lines()
         for block in batch:
             self.shared_outputs.publisher.send_lines(self.start, block)
 
     def gap(self, lines: range, reason: str) -> None:
+        """Count, publish and record a gap: a range of lines that will not be scored."""
         if lines:
             self._record_lines()
             self._count(lines_dropped=len(lines))
             self._publish("events", "gap", line=lines.start, lines=len(lines), reason=reason)
             self._record(RecordingWriter.add_gap, lines, reason)
 
-    def scored(self, batch: list[LineBlock], scores: Array, model: str) -> None:
+    def batch_scored(self, batch: list[LineBlock], scores: Array, model: str) -> None:
+        """Publish, count and record a batch's scores."""
         first, times = batch[0].line, [moment for block in batch for moment in block.times]
         self._publish("scores", "scores", scores, line=first, time=times, model=model)
         self._count(lines_scored=len(scores))
         self._record(RecordingWriter.add_scores, first, scores, size=scores.nbytes)
 
-    def measured(self, delay_s: float, scores: Array, thresholds: Array) -> int:
-        """Gives the number of invalid pixels."""
+    def count_batch(self, delay_s: float, scores: Array, thresholds: Array) -> int:
+        """Count a batch's alarms and invalid pixels, and return the number of invalid pixels."""
         invalid = int(np.count_nonzero(np.isnan(scores[..., 0])))
         alarms = int(np.count_nonzero(scores > thresholds))
         self._count(pixels_invalid=invalid, alarms=alarms)
@@ -94,6 +104,7 @@ class StreamOutputs:
         return invalid
 
     def found(self, found: Detections, still_open: bool = False) -> None:
+        """Publish detections, and also count and record them unless they may still grow."""
         if not found:
             return
         rows, number = list(found), self._counts["detections"]
@@ -109,7 +120,7 @@ class StreamOutputs:
             )
 
     def end(self, line: int, reason: str, problem: str | None) -> wire.Header:
-        """Gives the `done` reply."""
+        """Queue the closing of the recording, publish the `end` event, and return `done`."""
         if recording := self._recording:
             write_queue = self.shared_outputs.write_queue
             write_queue.submit_last(lambda: recording.end(None if write_queue.problem else line))
@@ -128,7 +139,7 @@ class StreamOutputs:
         self.shared_outputs.publisher.send(topic, header, cube)
 
     def _record_lines(self) -> None:
-        """All that have come, as one job, since a job costs more than a short line does."""
+        """Queue all unrecorded lines as one job, since a job costs more than a short line does."""
         if blocks := self._unrecorded:
             self._unrecorded = []
             size = sum(

@@ -1,4 +1,8 @@
-"""Where a stream's pixels are on the Earth, by the camera's fixes or by the stream's map."""
+"""Finding where a stream's pixels are on the Earth.
+
+A position comes from the line's fix (the camera's position and heading), or from the stream's map
+if its lines are already on one.
+"""
 
 import numpy as np
 
@@ -16,7 +20,11 @@ NO_FIX = (np.nan,) * len(Fix.__struct_fields__)
 
 
 def prepare_places(start: Start) -> None:
-    """Refuse a map that would fail at the first detection, or would spoil a recorded header."""
+    """Check a new stream's map, and load what is needed to compute positions.
+
+    Raises InputError for a map that would fail at the first detection, or would spoil a recorded
+    header.
+    """
     if on_map := start.map:
         with gdal() as rasterio:
             try:
@@ -31,23 +39,24 @@ def prepare_places(start: Start) -> None:
 
 
 def stream_positions(start: Start, line: Array, sample: Array, fixes: Array) -> Array:
-    """(2, pixels): longitude and latitude, by each pixel's row of `fixes` or else by the map.
+    """Return the pixels' longitudes and latitudes, with the shape (2, pixels).
 
-    Both are NaN where neither gives a place.
+    Each pixel is located by its row of `fixes`, or failing that by the map. Both values are NaN
+    where neither gives a position.
     """
     places = np.full((2, len(line)), np.nan)
     if start.map and start.map.crs:
         places = _map_positions(start.map, line, sample)
     if start.fov_deg:
-        seen = ground_positions(fixes, sample, start.samples, start.fov_deg)
-        places = np.where(np.isnan(seen), places, seen)
+        from_fixes = ground_positions(fixes, sample, start.samples, start.fov_deg)
+        places = np.where(np.isnan(from_fixes), places, from_fixes)
     return places
 
 
 def _map_positions(on_map: Map, line: Array, sample: Array) -> Array:
     grid, places = MapGrid(on_map.crs, on_map.transform, {}), np.full((2, len(line)), np.nan)
     with np.errstate(all="ignore"):
-        near = (np.abs(grid.to_map(line, sample)) < LARGEST_COORDINATE).all(0)
-    places[:, near] = grid.lon_lat(line[near], sample[near])
+        in_range = (np.abs(grid.to_map(line, sample)) < LARGEST_COORDINATE).all(0)
+    places[:, in_range] = grid.lon_lat(line[in_range], sample[in_range])
     places[:, ~(np.abs(places[1]) <= 90)] = np.nan
     return places

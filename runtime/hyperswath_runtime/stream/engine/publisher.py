@@ -8,37 +8,43 @@ from hyperswath_runtime.stream.protocol.line_block import LineBlock
 from hyperswath_runtime.stream.protocol.transport import Transport, has_message, send_frames
 
 # ZeroMQ bounds a subscriber's queue in messages, so lines go out in pieces of a bounded size.
-QUEUE = 256
-LINES_BYTES = 512 << 10
+QUEUE_MESSAGES = 256
+LINES_MESSAGE_BYTES = 512 << 10
 
 
 class Publisher:
+    """Sends messages on the topics that have a subscriber, and skips the others."""
+
     def __init__(self, transport: Transport, endpoint: str | None) -> None:
-        self.socket = transport.bind(zmq.XPUB, endpoint, QUEUE, QUEUE) if endpoint else None
+        self.socket = (
+            transport.bind(zmq.XPUB, endpoint, QUEUE_MESSAGES, QUEUE_MESSAGES) if endpoint else None
+        )
         if self.socket:
             self.socket.xpub_verbose = True
         self._prefixes: set[bytes] = set()
-        self._wanted: set[str] = set()
+        self._subscribed_topics: set[str] = set()
 
     def take_subscriptions(self) -> bool:
-        """Note who has come and gone. True if somebody came."""
-        came = False
-        for _ in range(QUEUE):
+        """Handle new and cancelled subscriptions, and return True if there was a new one."""
+        subscribed = False
+        for _ in range(QUEUE_MESSAGES):
             if not (self.socket and has_message(self.socket)):
                 break
             notice = self.socket.recv()
             prefix = notice[1:]
             if any(topic.encode().startswith(prefix) for topic in wire.TOPICS):
-                came |= notice[:1] == b"\1"
+                subscribed |= notice[:1] == b"\1"
                 (self._prefixes.add if notice[:1] == b"\1" else self._prefixes.discard)(prefix)
                 prefixes = tuple(self._prefixes)
-                self._wanted = {name for name in wire.TOPICS if name.encode().startswith(prefixes)}
-        return came
+                self._subscribed_topics = {
+                    name for name in wire.TOPICS if name.encode().startswith(prefixes)
+                }
+        return subscribed
 
     def send(
         self, topic: str, header: wire.Header, cube: Array | None = None, layout: str = "bip"
     ) -> None:
-        if not self.socket or topic not in self._wanted:
+        if not self.socket or topic not in self._subscribed_topics:
             return
         data = []
         if cube is not None:
@@ -47,10 +53,10 @@ class Publisher:
         send_frames(self.socket, [topic.encode(), wire.encode(header), *data])
 
     def send_lines(self, start: wire.Start, block: LineBlock) -> None:
-        if "lines" not in self._wanted:
+        if "lines" not in self._subscribed_topics:
             return
-        most = min(max(1, LINES_BYTES // start.line_bytes), wire.MAX_LINES)
-        for span in spans(len(block.cube), most):
+        lines_per_message = min(max(1, LINES_MESSAGE_BYTES // start.line_bytes), wire.MAX_LINES)
+        for span in spans(len(block.cube), lines_per_message):
             part = block[span]
             header = {
                 "type": "lines",

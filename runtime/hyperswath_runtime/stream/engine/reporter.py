@@ -15,41 +15,46 @@ from hyperswath_runtime.stream.protocol.line_block import LineBlock
 
 
 class DetectionReporter:
-    """For one model on one stream."""
+    """Finds and locates the detections of one model in one stream."""
 
     def __init__(self, start: wire.Start, model: Model, thresholds: Array) -> None:
         self.start, self.model = start, model
         self.joiner = DetectionJoiner(model.classes, thresholds)
         # The time and fix of each line that may hold a detection's peak.
-        self._lines: dict[int, tuple[float, wire.Fix | None]] = {}
+        self._times_and_fixes: dict[int, tuple[float, wire.Fix | None]] = {}
         self._reported_to = -1
 
     def add(self, batch: list[LineBlock], scores: Array) -> Detections:
-        """The detections that end with this batch."""
+        """Add a batch's scores, and return the detections that ended."""
         ended, still_open = self.joiner.add(batch[0].line, scores), self.joiner.open
         if not (ended or still_open):
             return ended
         for block in batch:
-            self._lines.update(enumerate(zip(block.times, block.fixes, strict=True), block.line))
-        ended = self._located(ended)
-        self._lines = {line: self._lines[line] for line in still_open.rows["line"].tolist()}
+            self._times_and_fixes.update(
+                enumerate(zip(block.times, block.fixes, strict=True), block.line)
+            )
+        ended = self._with_time_and_place(ended)
+        self._times_and_fixes = {
+            line: self._times_and_fixes[line] for line in still_open.rows["line"].tolist()
+        }
         return ended
 
     def lingering(self, next_line: int) -> Detections:
-        """The detections that were open at the last call, and still are."""
+        """Return the detections that were open (still growing) at the last call, and still are."""
         old = self.joiner.open[self.joiner.open.rows["first_line"] < self._reported_to]
         self._reported_to = next_line
-        return self._located(old)
+        return self._with_time_and_place(old)
 
     def close(self) -> Detections:
-        return self._located(self.joiner.close())
+        """End the open detections and return them."""
+        return self._with_time_and_place(self.joiner.close())
 
-    def _located(self, found: Detections) -> Detections:
+    def _with_time_and_place(self, found: Detections) -> Detections:
         if not found:
             return found
         line, sample = found.rows["line"], found.rows["sample"]
         lines, which = np.unique(line, return_inverse=True)
-        times, fixes = zip(*map(self._lines.__getitem__, lines.tolist()), strict=True)
+        times, fixes = zip(*map(self._times_and_fixes.__getitem__, lines.tolist()), strict=True)
         numbers = np.array([msgspec.structs.astuple(fix) if fix else NO_FIX for fix in fixes])
         found = found.placed(*stream_positions(self.start, line, sample, numbers[which]))
         return replace(

@@ -1,6 +1,7 @@
-"""The loop behind `hyperswath run`: take messages, score a batch, and go round.
+"""The loop behind `hyperswath run`: receive messages, score a batch, and repeat.
 
-One thread does it all. ZeroMQ receives in the background, and the kernel reads its frames in place.
+One thread runs the whole loop. ZeroMQ receives in the background, and the scoring kernel reads the
+received frames without copying them.
 """
 
 import logging
@@ -27,11 +28,13 @@ log = logging.getLogger(__name__)
 
 TICK_S = 1.0  # between status messages
 WAKE_S = 0.02  # the longest sleep, and so the delay in noticing a signal or a finished command
-RECEIVE_S = 0.005  # the most that receiving may take before a batch has its turn
-DRAIN_S = 0.25  # of receiving after a request to stop
+RECEIVE_S = 0.005  # the longest that the loop receives before it turns to scoring
+DRAIN_S = 0.25  # the longest that the loop keeps receiving after a request to stop
 
 
 class Runtime:
+    """Scores the lines that cameras send, answers commands, and publishes and records results."""
+
     def __init__(self, setup: ScoringSetup, options: RunOptions, transport: Transport) -> None:
         setup.check_rate()
         setup = replace(setup, backend=setup.detector(None).backend)
@@ -49,7 +52,7 @@ class Runtime:
         self._warned: list[str] = []
 
     def run(self) -> wire.Header:
-        """Serve until stopped, and give the summary."""
+        """Serve until stopped, and return the run's summary."""
         log.info(
             "Listening on %s%s.",
             self.options.input,
@@ -57,9 +60,9 @@ class Runtime:
         )
         next_tick = 0.0
         while not self.cameras.closed:
-            self._receive(self._patience())
+            self._receive(self._max_wait_s())
             self._score()
-            self.commands.follow()
+            self.commands.check_pending()
             if self.shared_outputs.publisher.take_subscriptions():
                 if self.cameras.stream:
                     self.cameras.stream.announce()
@@ -67,10 +70,10 @@ class Runtime:
             if (now := time.monotonic()) >= next_tick:
                 next_tick = now + TICK_S
                 self._tick()
-        return self._wind_up()
+        return self._shut_down()
 
     def stop(self) -> None:
-        """Safe in a signal handler."""
+        """Ask the loop to stop. This is safe to call from a signal handler."""
         self.cameras.closed = True
 
     def status(self) -> wire.Header:
@@ -100,12 +103,16 @@ class Runtime:
             ],
         }
 
-    def _patience(self) -> float:
+    def _max_wait_s(self) -> float:
         stream = self.cameras.stream
         return min(stream.backlog.due_in(time.monotonic()), WAKE_S) if stream else WAKE_S
 
     def _receive(self, wait_s: float) -> bool:
-        """Take what has come. A lossless runtime leaves the rest with ZeroMQ, to push back."""
+        """Handle the messages that have come, and return False if none came within `wait_s`.
+
+        Once a lossless runtime has a full batch, it leaves the other messages in ZeroMQ's queue,
+        which holds the sender back.
+        """
         if not self.input_socket.wait(wait_s):
             return False
         cameras, until = self.cameras, time.monotonic() + RECEIVE_S
@@ -132,10 +139,12 @@ class Runtime:
 
     def _handle(self, peer: bytes, request: wire.Request, data: Array) -> None:
         if isinstance(request, wire.Lines):
-            if (run := self.cameras.admit(peer, request, data)) and (stream := self.cameras.stream):
-                run = self.commands.take(stream, run)
-                if len(run.cube):
-                    stream.backlog.add(run)
+            if (block := self.cameras.admit(peer, request, data)) and (
+                stream := self.cameras.stream
+            ):
+                block = self.commands.take(stream, block)
+                if len(block.cube):
+                    stream.backlog.add(block)
         elif isinstance(request, wire.End):
             self.cameras.end(peer, request)
         else:
@@ -144,7 +153,7 @@ class Runtime:
                     self.cameras.start(peer, request)
                 else:
                     self.commands.begin(peer, request, data)
-            except Exception as error:  # no request, however odd, may end the flight
+            except Exception as error:  # a bad request must never stop the runtime
                 self.input_socket.complain(peer, "refused", str(error))
 
     def _tick(self) -> None:
@@ -163,13 +172,14 @@ class Runtime:
                 folder / SUMMARY, lambda: write_summary(folder, summary)
             )
 
-    def _wind_up(self) -> wire.Header:
+    def _shut_down(self) -> wire.Header:
         write_queue, until = self.shared_outputs.write_queue, time.monotonic() + DRAIN_S
         while self.cameras.stream and time.monotonic() < until and self._receive(WAKE_S):
             self._score()
         self.cameras.finish("was stopped")
         self.commands.abandon("The runtime is stopping.")
-        if folder := self.folder:  # through the recorder, which gives up on a disk that hangs
+        # Write the summary through the write queue, which gives up on a disk that hangs.
+        if folder := self.folder:
             write_queue.flush()
             write_queue.syncer.submit(
                 folder / SUMMARY, lambda: write_summary(folder, self._summary())

@@ -14,7 +14,7 @@ from hyperswath_runtime.stream.protocol import wire
 
 @dataclass(frozen=True, eq=False)
 class ScoringSetup:
-    """It never changes. A command in flight makes a new one."""
+    """The settings that lines are scored with. A command replaces them with a new instance."""
 
     model: Model
     false_alarm_rate: float
@@ -29,25 +29,30 @@ class ScoringSetup:
         return self.model.thresholds["pixel"].at(self.false_alarm_rate)
 
     def check_rate(self) -> None:
+        """Raise InputError for an invalid false-alarm rate, and report an extrapolated one."""
         thresholds = self.model.thresholds["pixel"]
         thresholds.at(self.false_alarm_rate)
         thresholds.tell_if_extrapolated(self.false_alarm_rate)
 
     def references(self, start: wire.Start) -> list[Array | None]:
-        """The dark and the white for this stream."""
-        level = self._saturation(start)
+        """Return the dark and white references for this stream, with None for a missing one."""
+        saturation_level = self._saturation(start)
         return [
-            x.mean(level) if isinstance(x, ReferenceFile) else x for x in (self.dark, self.white)
+            x.mean(saturation_level) if isinstance(x, ReferenceFile) else x
+            for x in (self.dark, self.white)
         ]
 
     def calibration(self, start: wire.Start) -> Calibration:
         dark, white = self.references(start)
-        if dark is None or white is None:  # one that is taken in flight waits for the other
+        if dark is None or white is None:  # a reference is not used until there are both
             dark = white = None
         return Calibration(dark, white, start.scale, start.ignore, self._saturation(start))
 
     def detector(self, start: wire.Start | None) -> Detector:
-        """One that fits the stream, or InputError. With no stream, it only proves the model."""
+        """Return a detector for the stream, or raise InputError if the model does not fit it.
+
+        With no stream, the detector serves only to check that the model runs.
+        """
         if start is None:
             return Detector(self.model, None, self.backend, self.threads)
         detector = Detector(

@@ -32,7 +32,7 @@ def make_keys(folder: Path, clients: Sequence[str]) -> None:
 
 
 def read_key(path: Path) -> tuple[bytes, bytes | None]:
-    """The public key, and the secret one if the file has it."""
+    """Return a key file's public key, and its secret key if it has one."""
     try:
         public, secret = zmq.auth.load_certificate(path)
         if any(len(z85.decode(key)) != 32 for key in (public, secret or public)):
@@ -43,6 +43,7 @@ def read_key(path: Path) -> tuple[bytes, bytes | None]:
 
 
 def read_own(folder: Path) -> tuple[bytes, bytes]:
+    """Return the public and secret keys of the runtime or client that owns `folder`."""
     public, secret = read_key(folder / OWN)
     if not secret:
         raise InputError(f"{folder / OWN} holds no secret key.")

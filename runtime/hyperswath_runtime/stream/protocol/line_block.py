@@ -6,17 +6,17 @@ import numpy as np
 from hyperswath_core.arrays import Array
 from hyperswath_runtime.stream.protocol.wire import Fix
 
-SMALL_BYTES = 64 << 10  # a run under this costs less to copy than to handle on its own
+SMALL_BYTES = 64 << 10  # a block under this costs less to copy than to handle on its own
 
 
 class LineBlock(msgspec.Struct, frozen=True):
-    """Consecutive lines, still in the frame that they came in."""
+    """Consecutive lines. `cube` is usually a view of the ZeroMQ frame that they arrived in."""
 
-    line: int
+    line: int  # the number of the first line
     cube: Array
     times: list[float]
     nav: list[Fix | None] | None
-    arrived: float  # monotonic
+    arrived: float  # from `time.monotonic`
 
     @property
     def stop(self) -> int:
@@ -32,16 +32,16 @@ class LineBlock(msgspec.Struct, frozen=True):
 
 
 def join_small_blocks(blocks: list[LineBlock]) -> list[LineBlock]:
-    """The same lines, with small runs that follow each other copied into one."""
+    """Return the same lines, with each series of consecutive small blocks copied into one."""
     groups: list[list[LineBlock]] = []
-    follows = None
+    joinable_line = None
     for block in blocks:
         small = block.cube.nbytes < SMALL_BYTES
-        if small and block.line == follows:
+        if small and block.line == joinable_line:
             groups[-1].append(block)
         else:
             groups.append([block])
-        follows = block.stop if small else None
+        joinable_line = block.stop if small else None
     return [_join(group) if len(group) > 1 else group[0] for group in groups]
 
 

@@ -1,4 +1,4 @@
-"""Sockets with bounded queues, open to this machine alone unless keys are given."""
+"""ZeroMQ sockets with bounded queues, which allow only local connections unless given keys."""
 
 import ipaddress
 import logging
@@ -16,11 +16,11 @@ from hyperswath_runtime.stream.protocol import keys
 from hyperswath_runtime.stream.protocol.wire import MAX_DATA_BYTES
 
 Socket = zmq.Socket[bytes]
-# As plain numbers, since each operation on pyzmq's own takes a microsecond.
+# These are plain ints, since each operation on pyzmq's enum flags takes a microsecond.
 NOBLOCK, POLLIN, SNDMORE = int(zmq.NOBLOCK), int(zmq.POLLIN), int(zmq.SNDMORE)
 LINGER_MS = 1000
 LONGEST_WAIT_S = 86_400
-# ZeroMQ drops the connection at this size without a word. Frames between the protocol's limit
+# ZeroMQ silently drops the connection at this frame size. Frames between the protocol's limit
 # and this one get a reply that says what is wrong.
 MAX_FRAME_BYTES = 2 * MAX_DATA_BYTES
 MAX_TOPIC_BYTES = 4096  # a subscriber sends only topics and its handshake
@@ -42,26 +42,30 @@ def has_message(socket: Socket) -> bool:
 
 
 def send_frames(socket: Socket, frames: Sequence[Any], flags: int = 0, copy: bool = True) -> None:
-    """As `send_multipart`, whose checks take longer than sending a short line does."""
+    """Send a multipart message. `send_multipart`'s checks take longer than sending a short line."""
     for frame in frames[:-1]:
         socket.send(frame, flags | SNDMORE, copy)
     socket.send(frames[-1], flags, copy)
 
 
 def milliseconds(timeout_s: float) -> int:
+    """Convert a timeout to milliseconds, or raise InputError if it is out of range."""
     if not 0 <= timeout_s <= LONGEST_WAIT_S:
         raise InputError(f"A timeout is from 0 to {LONGEST_WAIT_S:,} s, not {timeout_s:g}.")
     return round(1000 * timeout_s)
 
 
 class Transport:
-    """Owns a context and its sockets. `keys_folder` is this party's own."""
+    """Owns a ZeroMQ context and its sockets.
+
+    `keys_folder` holds the keys of this end of the connection, whether runtime or client.
+    """
 
     def __init__(self, keys_folder: Path | None = None) -> None:
         self.keys_folder = keys_folder
         self._context: zmq.Context[Socket] = zmq.Context()
         self._sockets: list[Socket] = []
-        self._guard: ThreadAuthenticator | None = None
+        self._authenticator: ThreadAuthenticator | None = None
 
     def __enter__(self) -> "Transport":
         return self
@@ -99,8 +103,8 @@ class Transport:
     def close(self, linger_ms: int = LINGER_MS) -> None:
         for socket in self._sockets:
             socket.close(linger_ms)
-        if self._guard:
-            self._guard.stop()
+        if self._authenticator:
+            self._authenticator.stop()
         self._context.term()
 
     def _socket(self, kind: int, endpoint: str, receive_queue: int, send_queue: int) -> Socket:
@@ -119,17 +123,21 @@ class Transport:
         return socket
 
     def _admit_only(self, allowed: Path) -> None:
-        """CURVE alone would take any client that knows the runtime's public key."""
-        if self._guard:
+        """Accept only the clients whose public keys are in the folder `allowed`.
+
+        CURVE alone would accept any client that knows the runtime's public key.
+        """
+        if self._authenticator:
             return
         if not [keys.read_key(path) for path in allowed.glob("*.key")]:
             raise InputError(f"{allowed} lists no client. Give --keys the runtime's folder.")
-        self._guard = ThreadAuthenticator(self._context, log=logging.getLogger("zmq.auth"))
-        self._guard.start()
-        self._guard.configure_curve("*", allowed)
+        self._authenticator = ThreadAuthenticator(self._context, log=logging.getLogger("zmq.auth"))
+        self._authenticator.start()
+        self._authenticator.configure_curve("*", allowed)
 
 
 def is_local(endpoint: str) -> bool:
+    """Return True for an IPC or loopback endpoint. Raise InputError for a malformed one."""
     if re.fullmatch(r"ipc://.+", endpoint):
         return True
     address = re.fullmatch(r"tcp://\[?([\w.:*%-]+?)\]?:(\d{1,5})", endpoint)
@@ -146,7 +154,10 @@ def is_loopback(host: str) -> bool:
 
 
 def _require_free(path: Path) -> None:
-    """ZeroMQ deletes whatever is at an IPC path: a file, or another runtime's socket."""
+    """Raise InputError if an IPC path is in use.
+
+    ZeroMQ would delete whatever is there, be it a file or another runtime's socket.
+    """
     if not path.exists():
         return
     if not path.is_socket():

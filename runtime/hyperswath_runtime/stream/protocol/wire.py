@@ -1,4 +1,4 @@
-"""The messages of docs/protocol.md, to and from frames. Nothing here touches a socket."""
+"""Encoding and decoding the messages of docs/protocol.md. Nothing here touches a socket."""
 
 import math
 from collections.abc import Sequence
@@ -100,7 +100,7 @@ class End(Request, frozen=True):
 
 
 class Model(Request, frozen=True):
-    """The data frame is a model file."""
+    """A command to change the model. The message's data frame is the model file."""
 
 
 class Rate(Request, frozen=True):
@@ -132,7 +132,10 @@ def encode(message: Request | Header) -> bytes:
 
 
 def decode_request(frames: Sequence[memoryview]) -> tuple[Request, Array]:
-    """The header and its data: a view of the lines, the bytes of a model, or nothing."""
+    """Check a request, and return its header and its data.
+
+    The data is a view of the lines, the bytes of a model, or an empty array.
+    """
     if frames[0].nbytes > MAX_HEADER_BYTES:
         raise InputError(f"The header is over the limit of {MAX_HEADER_BYTES:,} bytes.")
     request: Request = _decode(frames[0], _REQUESTS)
@@ -157,13 +160,16 @@ def decode_request(frames: Sequence[memoryview]) -> tuple[Request, Array]:
 
 
 def decode_header(frame: memoryview | bytes) -> Header:
-    """A reply's or a published message's, which a crowd of detections makes long."""
+    """Decode the header of a reply or of a published message.
+
+    Unlike a request's header it has no size limit, since it may list very many detections.
+    """
     header: Header = _decode(memoryview(frame), _HEADERS)
     return header
 
 
 def as_cube(frame: memoryview, shape: Sequence[int], dtype: str, layout: str) -> Array:
-    """A (lines, samples, bands) view of the frame."""
+    """Return a (lines, samples, bands) view of the frame."""
     expected = math.prod(shape) * np.dtype(dtype).itemsize
     if frame.nbytes != expected:
         raise InputError(
@@ -174,7 +180,7 @@ def as_cube(frame: memoryview, shape: Sequence[int], dtype: str, layout: str) ->
 
 
 def as_frame(cube: Array, layout: str) -> Array:
-    """The reverse of `as_cube`; a copy only if the cube is in another order."""
+    """Return the cube as a contiguous array in `layout`, copying only if it is not one already."""
     return np.ascontiguousarray(cube.transpose(INTERLEAVE_AXES[layout]))
 
 

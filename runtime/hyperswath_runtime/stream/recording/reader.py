@@ -15,7 +15,7 @@ TimeAndFix = tuple[float, list[float] | None]  # a line's time and fix
 
 
 def recorded_start(scene: Path) -> wire.Start | None:
-    """How the stream began, if the scene is a recording that is still in its folder."""
+    """Return the stream's `start` message, if the scene is a recording still in its folder."""
     if scene.stem != "raw" or not (path := scene.with_name(START_FILE)).is_file():
         return None
     try:
@@ -25,11 +25,14 @@ def recorded_start(scene: Path) -> wire.Start | None:
 
 
 def recorded_times_and_fixes(scene: Path, line: int) -> Iterator[TimeAndFix]:
-    """For each line from `line` on, without end. One in a gap has a near time and no fix."""
+    """Yield the time and the fix (the camera's position and heading) of each line from `line` on.
+
+    The iterator never ends. A line that was not recorded gets a nearby line's time and no fix.
+    """
     path, time = scene.with_name(LINES_FILE), 0.0
     with path.open(encoding="utf-8", errors="replace") as file:
         for row, text in enumerate(file, 1):
-            if row == 1 or not text.endswith("\n"):  # the names, or a row that was cut short
+            if row == 1 or not text.endswith("\n"):  # the column names, or a truncated row
                 continue
             try:
                 number, time, *fix = (float(cell or "nan") for cell in text.strip().split(","))

@@ -18,7 +18,10 @@ RESULTS = (
 
 
 def claim_folder(folder: Path) -> Path:
-    """`folder` if nothing in it has the name of a result, or else a new folder inside it."""
+    """Reserve a folder for the run by creating its summary file, and return that folder.
+
+    It is `folder` if nothing there has the name of a result, or else a new folder inside it.
+    """
     folder.mkdir(parents=True, exist_ok=True)
     if any(any(folder.glob(pattern)) for pattern in RESULTS):
         folder = next(path for n in count(2) if not (path := folder / f"run-{n:04}").exists())

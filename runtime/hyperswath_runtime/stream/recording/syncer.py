@@ -8,7 +8,7 @@ from pathlib import Path
 
 
 class DiskSyncer:
-    """Runs jobs in order. One that still waits gives way to a newer job for the same path."""
+    """Runs sync jobs in order. A new job replaces one for the same path that has not started."""
 
     def __init__(self, attempt: Callable[[Callable[[], None]], None]) -> None:
         self._attempt = attempt
@@ -24,7 +24,7 @@ class DiskSyncer:
             self._changed.notify_all()
 
     def wait(self, timeout_s: float) -> bool:
-        """False if some job is still not done."""
+        """Wait for all jobs to finish, and return False if they have not within the timeout."""
         with self._changed:
             return self._changed.wait_for(lambda: not (self._jobs or self._busy), timeout_s)
 
@@ -39,8 +39,8 @@ class DiskSyncer:
 
 
 def sync_folder(folder: Path) -> None:
-    """A new file is lost with the power until its folder has been synced too."""
-    with suppress(OSError):  # some file systems cannot, and a parent may not be ours to read
+    """Sync a folder's entries. Until then, a power cut can lose even a synced new file."""
+    with suppress(OSError):  # some file systems cannot do this, and a parent may be unreadable
         descriptor = os.open(folder, os.O_RDONLY)
         try:
             os.fsync(descriptor)

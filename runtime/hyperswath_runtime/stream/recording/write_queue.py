@@ -10,15 +10,16 @@ from hyperswath_runtime.stream.recording.syncer import DiskSyncer
 log = logging.getLogger(__name__)
 
 MAX_BYTES = 128 << 20
-JOB_BYTES = 1024  # what any waiting job is taken to hold
+JOB_BYTES = 1024  # the memory that each waiting job is assumed to hold, besides its data
 STALL_S = 10.0
 LAST_SYNC_S = 300.0  # a slow disk may have gigabytes to catch up on, and shows no progress
 
 
 class WriteQueue:
-    """Runs jobs in order. The first failure, or too long a queue, stops it for good.
+    """Runs disk jobs in order. The first failure, or too long a queue, stops it for good.
 
-    A `patient` recorder lets its caller wait for room, for as long as the disk keeps moving.
+    If `patient` is set, `submit` waits for room in a full queue, for as long as the disk keeps
+    making progress.
     """
 
     def __init__(self, patient: bool) -> None:
@@ -31,23 +32,24 @@ class WriteQueue:
         threading.Thread(target=self._work, name="hyperswath-recorder", daemon=True).start()
 
     def submit(self, job: Callable[[], None], size: int = 0) -> None:
+        """Queue a job that holds `size` bytes, or drop it if recording has stopped."""
         with self._changed:
             if self._patient:
-                self._wait_for(MAX_BYTES - size - JOB_BYTES)
+                self._wait_until_at_most(MAX_BYTES - size - JOB_BYTES)
             if self._bytes + size + JOB_BYTES > MAX_BYTES:
                 self._stop("the disk cannot keep up with the camera")
             if not self.problem:
                 self._queue(job, size)
 
     def submit_last(self, job: Callable[[], None]) -> None:
-        """A job that closes files, and so runs after a failure too."""
+        """Queue a job that closes files. Unlike other jobs, it is accepted after a failure too."""
         with self._changed:
             self._queue(job, 0)
 
     def flush(self) -> None:
-        """Wait until all is written, and a while for it to be synced."""
+        """Wait until everything is written, and then up to `STALL_S` for it to be synced."""
         with self._changed:
-            self._wait_for(0)
+            self._wait_until_at_most(0)
         self.syncer.wait(STALL_S)
 
     def close(self) -> None:
@@ -61,8 +63,8 @@ class WriteQueue:
         self._bytes += size + JOB_BYTES
         self._changed.notify_all()
 
-    def _wait_for(self, most_bytes: int) -> None:
-        while self._bytes > most_bytes and not (most_bytes and self.problem):
+    def _wait_until_at_most(self, max_bytes: int) -> None:
+        while self._bytes > max_bytes and not (max_bytes and self.problem):
             if not self._changed.wait(STALL_S):
                 self._stop(f"the disk has not answered for {STALL_S:g} s")
                 return
@@ -75,7 +77,7 @@ class WriteQueue:
     def _attempt(self, job: Callable[[], None]) -> None:
         try:
             job()
-        except Exception as error:  # whatever it was, the flight must hear of it and go on
+        except Exception as error:  # any failure must be reported, and scoring must continue
             self._stop(getattr(error, "strerror", None) or repr(error))
 
     def _work(self) -> None:

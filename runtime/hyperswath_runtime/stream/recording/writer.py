@@ -31,42 +31,46 @@ File = TypeVar("File", bound=GrowingFile | GrowingEnvi)
 
 
 class RecordingWriter:
-    """`sync` is for the syncer's thread, and `open` and the rest are for the recorder's."""
+    """Writes one stream's lines, scores, detections, gaps and references.
+
+    Call `sync` on the `DiskSyncer`'s thread, and all other methods on the `WriteQueue`'s.
+    """
 
     def __init__(self, folder: Path, start: wire.Start, keep_raw: bool) -> None:
         self.folder, self.start, self.keep_raw = folder, start, keep_raw
-        self._map: dict[str, str] = {}
-        if start.map and not start.line:  # later lines would sit at the map's first
-            self._map = {str(key): text for key, text in start.map.envi.items()}
+        self._map_fields: dict[str, str] = {}
+        # The map places line 0, so it would be wrong for an image that starts at a later line.
+        if start.map and not start.line:
+            self._map_fields = {str(key): text for key, text in start.map.envi.items()}
         self._files: list[GrowingFile | GrowingEnvi] = []
         self._raw: GrowingEnvi | None = None
         self._scores: GrowingEnvi | None = None
-        self._places: GrowingGeoJson | None = None
+        self._geojson: GrowingGeoJson | None = None
         self._references: dict[str, Array] = {}
         self._classes: tuple[str, ...] = ()
 
     def open(self) -> None:
         folder, start = self.folder, self.start
         folder.mkdir(exist_ok=True)
-        self._keep(GrowingFile(folder / START_FILE, wire.encode(start)))
-        self._detections = self._keep(GrowingCsv(folder / "detections.csv", FIELDS))
-        self._gaps = self._keep(GrowingCsv(folder / "gaps.csv", ("line", "lines", "reason")))
-        self._lines = self._keep(GrowingCsv(folder / LINES_FILE, LINE_COLUMNS))
+        self._track(GrowingFile(folder / START_FILE, wire.encode(start)))
+        self._detections = self._track(GrowingCsv(folder / "detections.csv", FIELDS))
+        self._gaps = self._track(GrowingCsv(folder / "gaps.csv", ("line", "lines", "reason")))
+        self._lines = self._track(GrowingCsv(folder / LINES_FILE, LINE_COLUMNS))
         if start.fov_deg or (start.map and start.map.crs):
-            self._places = self._keep(GrowingGeoJson(folder / "detections.geojson"))
+            self._geojson = self._track(GrowingGeoJson(folder / "detections.geojson"))
         if self.keep_raw:
-            fields = self._map | _raw_fields(start)
+            fields = self._map_fields | _raw_fields(start)
             raw = GrowingEnvi(folder / "raw.hdr", start.line, start.layout, 0, fields)
-            self._raw = self._keep(raw)
+            self._raw = self._track(raw)
 
-    def use(
+    def record_setup(
         self, classes: tuple[str, ...], dark: Array | None, white: Array | None, line: int
     ) -> None:
-        """From `line` on, the scores have these classes and come from these references."""
+        """Record the classes and references in use from `line` on. A change starts new files."""
         for name, reference in (("dark", dark), ("white", white)):
             if reference is not None and reference is not self._references.get(name):
                 self._references[name] = reference
-                file = self._keep(GrowingEnvi(self._unused(name, line), 0, "bil", 0, {}))
+                file = self._track(GrowingEnvi(self._unused_path(name, line), 0, "bil", 0, {}))
                 file.write(0, reference[None])
                 file.ended = True
         if classes != self._classes:
@@ -75,9 +79,9 @@ class RecordingWriter:
                 self._scores.fill_to(line)
                 self._scores.ended = True
             fields = {"band names": envi_list(classes)}
-            fields |= self._map if line == self.start.line else {}
-            scores = GrowingEnvi(self._unused("scores", line), line, "bip", math.nan, fields)
-            self._scores = self._keep(scores)
+            fields |= self._map_fields if line == self.start.line else {}
+            scores = GrowingEnvi(self._unused_path("scores", line), line, "bip", math.nan, fields)
+            self._scores = self._track(scores)
 
     def add_lines(self, blocks: list[LineBlock]) -> None:
         for block in join_small_blocks(blocks):
@@ -93,14 +97,17 @@ class RecordingWriter:
 
     def add_detections(self, found: Detections) -> None:
         self._detections.add(csv_rows(found))
-        if self._places:
-            self._places.add(geojson_features(found))
+        if self._geojson:
+            self._geojson.add(geojson_features(found))
 
     def add_gap(self, lines: range, reason: str) -> None:
         self._gaps.add([(lines.start, len(lines), reason)])
 
     def end(self, stop: int | None) -> None:
-        """`stop` is one past the last line, or None after a failure. The next `sync` closes."""
+        """Fill the images up to `stop`, and mark all files for the next `sync` to close.
+
+        `stop` is one past the last line, or None after a failure.
+        """
         try:
             for image in (self._raw, self._scores):
                 if image and stop is not None:
@@ -110,17 +117,19 @@ class RecordingWriter:
                 file.ended = True
 
     def sync(self) -> None:
-        with ExitStack() as steps:  # the last first, and each whatever became of the others
+        # The callbacks run in reverse order, and each runs even if an earlier one failed.
+        with ExitStack() as steps:
             for folder in (self.folder.parent, self.folder):
                 steps.callback(sync_folder, folder)
             for file in self._files:
                 steps.callback(file.sync)
 
-    def _keep(self, file: File) -> File:
+    def _track(self, file: File) -> File:
         self._files.append(file)
         return file
 
-    def _unused(self, name: str, line: int) -> Path:
+    def _unused_path(self, name: str, line: int) -> Path:
+        """Return the first free path: NAME.hdr, NAME-from-line-N.hdr, then that with a counter."""
         names = (f"{name}{f'-from-line-{line}' * bool(n)}{f'-{n}' * (n > 1)}.hdr" for n in count())
         return next(path for text in names if not (path := self.folder / text).exists())
 
