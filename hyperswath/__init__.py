@@ -12,8 +12,8 @@ if TYPE_CHECKING:
 
 __all__ = ["Detector", "HyperswathError", "Sender", "Subscriber", "stim_descriptors"]
 
-# Loaded on first use, so that the command line starts quickly.
-_HOMES = {
+# Each public name is imported from its module on first use, so the command line starts quickly.
+_MODULE_OF = {
     "Detector": "hyperswath_runtime.detector",
     "HyperswathError": "hyperswath_core.errors",
     "Sender": "hyperswath_runtime.stream.client.sender",
@@ -23,6 +23,6 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in _MODULE_OF:
         raise AttributeError(f"module 'hyperswath' has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+    return getattr(import_module(_MODULE_OF[name]), name)

@@ -71,8 +71,8 @@ def common_options(
 
 
 def main() -> None:
-    # Importing Numba or torch makes a million lasting objects, which the collector would go over
-    # many times at the start and once more at the end.
+    # Importing Numba or torch creates a million long-lived objects. By default the garbage
+    # collector would scan them many times at start-up, and once more at exit.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     if isinstance(sys.stdout, TextIOWrapper):

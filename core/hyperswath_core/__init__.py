@@ -1,3 +1,3 @@
-"""What every stage needs: scenes, sensors, labels, places and the model file."""
+"""Code that every stage shares: scenes, sensors, labels, ground positions and the model file."""
 
 RELEASE = "0.3.0"

@@ -1,4 +1,4 @@
-"""The array type of our signatures, and cutting an array's axis into pieces."""
+"""The array type used in type hints, and a helper that cuts an axis into slices."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -9,6 +9,6 @@ Array = NDArray[Any]
 
 
 def spans(length: int, step: int) -> Iterator[slice]:
-    """Consecutive slices of at most `step` that cover `length`."""
+    """Yield consecutive slices, each at most `step` long, that cover `range(length)`."""
     for start in range(0, length, step):
         yield slice(start, min(start + step, length))

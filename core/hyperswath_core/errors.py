@@ -10,7 +10,7 @@ class InputError(HyperswathError, ValueError):
 
 
 class NotASceneError(InputError):
-    """A file is a mask or a picture."""
+    """A file holds a mask or an ordinary picture, not a hyperspectral scene."""
 
 
 class BackendError(HyperswathError, RuntimeError):
@@ -18,7 +18,7 @@ class BackendError(HyperswathError, RuntimeError):
 
 
 def error_message(error: Exception) -> str:
-    """A sentence for the user, also from the system's errors."""
+    """Return a sentence for the user about any exception, including an OSError."""
     if isinstance(error, HyperswathError):
         return str(error)
     if isinstance(error, OSError) and error.filename:

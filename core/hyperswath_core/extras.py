@@ -6,7 +6,7 @@ import sys
 from importlib.metadata import distributions
 from importlib.util import find_spec
 
-# The extra that brings each module.
+# The pip extra that installs each optional module.
 EXTRAS = {
     **dict.fromkeys(("matplotlib", "pymoo", "pyogrio", "shapely", "torch"), "train"),
     **dict.fromkeys(("openvino", "spectral", "threadpoolctl"), "bench"),
@@ -18,22 +18,25 @@ EXTRAS = {
 
 
 def require(*modules: str) -> None:
-    """Fail now, and not after the work, for what a child process will import."""
+    """Raise ModuleNotFoundError at once if a module that a child process will import is missing.
+
+    Otherwise the error would come only after the earlier work was done.
+    """
     for module in modules:
         if not find_spec(module):
             raise ModuleNotFoundError(f"No module named {module!r}", name=module)
 
 
-def pip_command(*words: str) -> str:
-    """A command for this environment's pip, whether or not the environment is active."""
-    return shlex.join([sys.executable, "-m", "pip", *words])
+def pip_command(*arguments: str) -> str:
+    """Return a shell command that runs this environment's pip, even if it is not activated."""
+    return shlex.join([sys.executable, "-m", "pip", *arguments])
 
 
 def install_advice(extra: str) -> str:
-    """Advice that ends in a command, which works with no checkout and in this environment.
+    """Return advice on installing an extra. It ends in a command that needs no checkout.
 
-    It names the extra's packages: for `hyperswath[extra]`, pip could go to an index, where that
-    name is not ours.
+    The command lists the extra's packages by name. Given `hyperswath[extra]`, pip could search a
+    package index, where the name `hyperswath` does not belong to this project.
     """
     in_checkout = f"pip install '.[{extra}]'"
     pattern = re.compile(rf"(.*?) *; extra == .{extra}.")

@@ -1,4 +1,4 @@
-"""Finding and reading files, and writing them so that they are either whole or untouched."""
+"""Finding and reading files, and writing them atomically so that none is left half-written."""
 
 import os
 import secrets
@@ -16,30 +16,36 @@ from hyperswath_core.errors import InputError
 
 Settings = TypeVar("Settings")
 SCRATCH_PREFIX = ".unfinished-"  # begins the name of every scratch folder
-SETTLED_S = 3  # some file systems keep times to two seconds
+MTIME_MARGIN_S = 3  # some file systems round modification times to two seconds
 ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
 
 
-def files_beside(path: Path, start: str) -> list[Path]:
-    """What is in the folder of `path` and has a name that begins with `start`, in any case."""
-    status, start = path.parent.stat(), start.lower()
-    changed = max(status.st_mtime, status.st_ctime)
-    # A folder of thousands of scenes is listed once, unless its time could hide a recent change.
-    listing = _listing if time.time() - changed > SETTLED_S else _listing.__wrapped__
-    names = listing(path.parent, (status.st_dev, status.st_ino, changed))
+def files_beside(path: Path, prefix: str) -> list[Path]:
+    """List the entries of `path`'s folder whose names begin with `prefix`, ignoring case."""
+    status, prefix = path.parent.stat(), prefix.lower()
+    changed_at = max(status.st_mtime, status.st_ctime)
+    # The listing is cached, since a folder may hold thousands of scenes. The cache is bypassed if
+    # the folder changed so recently that a further change could leave the same timestamp.
+    listing = (
+        _cached_listing
+        if time.time() - changed_at > MTIME_MARGIN_S
+        else _cached_listing.__wrapped__
+    )
+    names = listing(path.parent, (status.st_dev, status.st_ino, changed_at))
     first, stop = (
-        bisect_left(names, text, key=str.lower) for text in (start, f"{start}\U0010ffff")
+        bisect_left(names, text, key=str.lower) for text in (prefix, f"{prefix}\U0010ffff")
     )
     return sorted(path.parent / name for name in names[first:stop])
 
 
 @lru_cache(16)
-def _listing(folder: Path, state: tuple[float, ...]) -> list[str]:
+def _cached_listing(folder: Path, state: tuple[float, ...]) -> list[str]:
+    """List a folder. `state` is only part of the cache key, so a changed folder is listed again."""
     return sorted(os.listdir(folder), key=str.lower)  # noqa: PTH208
 
 
 def map_paths(settings: Settings, change: Callable[[Path], Any]) -> Settings:
-    """A copy of a dataclass with each path in it changed, at any depth."""
+    """Return a copy of a dataclass with `change` applied to each Path, in nested ones too."""
     if isinstance(settings, Path):
         return change(settings)  # type: ignore[no-any-return]
     if not is_dataclass(settings) or isinstance(settings, type):
@@ -49,6 +55,7 @@ def map_paths(settings: Settings, change: Callable[[Path], Any]) -> Settings:
 
 
 def check_folder(folder: Path) -> None:
+    """Raise InputError if `folder` exists and is not a folder."""
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file; give the name of a folder for the results.")
 
@@ -76,10 +83,10 @@ def atomic_path(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def atomic_files(folder: Path, replaced: Sequence[str]) -> Iterator[Path]:
-    """Yield a scratch folder whose files move to `folder` if the block succeeds.
+    """Yield a scratch folder whose files move to `folder` if the `with` block succeeds.
 
-    The files named in `replaced` go first and a header arrives last, so that even a crash between
-    two renames leaves no old file beside a new one.
+    The old files, including those named in `replaced`, are deleted first, and ENVI headers are
+    moved last. So even a crash between two renames leaves no old file beside a new one.
     """
     make_folder(folder)
     with TemporaryDirectory(prefix=SCRATCH_PREFIX, dir=folder) as scratch:
@@ -95,7 +102,7 @@ def atomic_files(folder: Path, replaced: Sequence[str]) -> Iterator[Path]:
 
 
 def read_text(path: Path) -> str:
-    """A text file as an editor or a spreadsheet saved it, in any of the ENCODINGS."""
+    """Read a text file, detecting which of the ENCODINGS an editor or spreadsheet saved it in."""
     import chardet
 
     data = path.read_bytes()

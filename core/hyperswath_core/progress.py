@@ -1,4 +1,4 @@
-"""How long work reports its progress, so that only the command line draws a bar."""
+"""The callback through which long tasks report progress. Only the command line draws a bar."""
 
 from collections.abc import Callable
 
@@ -6,4 +6,4 @@ Progress = Callable[[int, int], None]  # called with the work done and the total
 
 
 def no_progress(done: int, total: int) -> None:
-    """The progress callback for callers who show none."""
+    """Ignore a progress report. This is the callback for callers that show no progress."""

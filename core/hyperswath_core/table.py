@@ -6,4 +6,5 @@ from dataclasses import dataclass
 @dataclass(frozen=True)
 class Table:
     title: str
-    rows: list[dict[str, object]]  # column name, with its unit, to a number, text or a verdict
+    # Each row maps a column name, which includes its unit, to a number, text or a pass/fail bool.
+    rows: list[dict[str, object]]

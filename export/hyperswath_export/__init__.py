@@ -1,1 +1,1 @@
-"""ONNX graphs and TensorRT engines, each checked against the scores that it must give."""
+"""Exporting ONNX graphs and TensorRT engines, and checking them against the expected scores."""

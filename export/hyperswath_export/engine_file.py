@@ -1,4 +1,4 @@
-"""The student as a TensorRT engine."""
+"""Exporting the student, which is Pixel Mode's network, as a TensorRT engine."""
 
 from dataclasses import dataclass
 from importlib.util import find_spec
@@ -18,20 +18,24 @@ from hyperswath_runtime.backends.gpu.requirements import gpu_name
 from hyperswath_runtime.backends.gpu.tensorrt_engine import RTX, Engine, build_plan, load_tensorrt
 from hyperswath_runtime.backends.student_graph import student_graph
 
-RTX_4090 = 89
+RTX_4090_CAPABILITY = 89
 
 
 @dataclass(frozen=True)
-class Exported:
-    runtime: str  # the one that can load it
-    capability: int
-    error: float | None  # in probability, if its GPU was there to run it
+class ExportedEngine:
+    runtime: str  # the name and version of the TensorRT package that can load the engine
+    capability: int  # the compute capability that the engine was built for
+    # The error in probability on the test vectors; None if no such GPU was present.
+    error: float | None
 
 
-def export_engine(model: Model, path: Path, capability: int | None = None) -> Exported:
-    """Write an engine for this GPU, or for another compute capability, by default an RTX 4090's."""
+def export_engine(model: Model, path: Path, capability: int | None = None) -> ExportedEngine:
+    """Write an engine for a compute capability: by default this GPU's, or else an RTX 4090's.
+
+    The engine is checked against the model's test vectors only if such a GPU is present.
+    """
     gpu, trt = first_gpu() if gpu_name() else None, load_tensorrt()
-    capability = capability or (gpu.capability if gpu else RTX_4090)
+    capability = capability or (gpu.capability if gpu else RTX_4090_CAPABILITY)
     if gpu and gpu.capability == capability:
         gpu.enter()
     elif find_spec(RTX):
@@ -46,7 +50,7 @@ def export_engine(model: Model, path: Path, capability: int | None = None) -> Ex
     error = _verify(trt, plan, gpu, model.vectors["pixel"]) if gpu else None
     with atomic_path(path) as scratch:
         scratch.write_bytes(plan)
-    return Exported(f"{trt.__name__} {trt.__version__}", capability, error)
+    return ExportedEngine(f"{trt.__name__} {trt.__version__}", capability, error)
 
 
 def _verify(trt: Any, plan: bytes, gpu: Gpu, vectors: ModelTestVectors) -> float:

@@ -1,4 +1,4 @@
-"""The teacher, with its hypergraphs and refinement, as an ONNX graph."""
+"""Exporting the teacher, which is Context Mode's network, with its hypergraphs and refinement."""
 
 import io
 import warnings
@@ -11,14 +11,18 @@ from hyperswath_core.arrays import Array
 from hyperswath_core.model.model import ModelTestVectors, TeacherGraph
 from hyperswath_runtime.backends.student_graph import OPSET
 
-# In probability. Hyperedge membership amplifies rounding, so this is looser than the student's.
+# The error allowed, in probability. Hyperedge membership amplifies rounding errors, so this is
+# looser than the student's tolerance.
 TOLERANCE = 2e-4
 
 
 def export_teacher(
     net: torch.nn.Module, tile: Array, halo: int, stride: int
 ) -> tuple[TeacherGraph, ModelTestVectors]:
-    """Context Mode's module as a graph, and the float64 scores of `tile` that it must give."""
+    """Return the teacher as an ONNX graph, and test vectors that hold its scores for `tile`.
+
+    See TeacherGraph for `halo` and `stride`.
+    """
     sizes = {0: "lines", 1: "samples"}
     with warnings.catch_warnings():
         # The tracing exporter is deprecated, but takes a tenth of the time of its successor.

@@ -15,7 +15,7 @@ def demo(
         bool, typer.Option("--live", help="Fly until Ctrl-C, and show it on the live page.")
     ] = False,
     port: Annotated[
-        int, typer.Option(min=0, max=65_535, help="The live page's. Default: a free one.")
+        int, typer.Option(min=0, max=65_535, help="The live page's port. Default: a free one.")
     ] = 0,
 ) -> None:
     """Simulate a flight, train on it, export, and stream a second flight."""

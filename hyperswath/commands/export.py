@@ -5,7 +5,7 @@ import typer
 
 from hyperswath.options import common_options
 
-MATCHES = "It matches the model's test vectors to {:.1e} in probability."
+MATCH_MESSAGE = "It matches the model's test vectors to {:.1e} in probability."
 
 
 def export(
@@ -34,11 +34,11 @@ def export(
         raise InputError("The model and each file to write need different names.")
     loaded = load_model(model)
     if onnx:
-        print(f"Wrote {onnx}.", MATCHES.format(export_onnx(loaded, onnx)))
+        print(f"Wrote {onnx}.", MATCH_MESSAGE.format(export_onnx(loaded, onnx)))
     if tensorrt:
         engine = export_engine(loaded, tensorrt, sm)
         unchecked = "It has not been run, as no such GPU is here."
         print(
             f"Wrote {tensorrt}, for {engine.runtime} on sm_{engine.capability}.",
-            unchecked if engine.error is None else MATCHES.format(engine.error),
+            unchecked if engine.error is None else MATCH_MESSAGE.format(engine.error),
         )

@@ -14,7 +14,7 @@ def info(
     options: "SceneOptions",
     file: Annotated[Path, typer.Argument(help="A scene or a .hsw model.")],
 ) -> None:
-    """Show what was understood of a scene or a model."""
+    """Show what Hyperswath reads from a scene or a model file."""
     from hyperswath_core.model.describe import describe_model
     from hyperswath_core.model.model_file import load_model
     from hyperswath_core.scenes.describe import describe_scene

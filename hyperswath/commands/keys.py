@@ -5,12 +5,14 @@ import typer
 
 
 def keys(
-    folder: Annotated[Path, typer.Argument(help="Gets a subfolder for each party.")],
+    folder: Annotated[
+        Path, typer.Argument(help="The folder for the keys; each party gets a subfolder.")
+    ],
     clients: Annotated[
         list[str], typer.Argument(metavar="CLIENT...", help="Names, such as camera.")
     ],
 ) -> None:
-    """Make the keys that a stream needs to leave this machine."""
+    """Make the keys that encrypt a stream between machines."""
     from hyperswath_runtime.stream.protocol.keys import RUNTIME, make_keys
 
     make_keys(folder, clients)

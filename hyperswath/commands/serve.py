@@ -14,31 +14,37 @@ def serve(
     stream: Annotated[
         str | None, typer.Option(help="The runtime's --output. Default: uploaded tiles only.")
     ] = None,
-    port: Annotated[int, typer.Option(min=0, max=65_535, help="0 takes a free one.")] = 8000,
-    host: Annotated[str, typer.Option(help="Any but loopback needs a token.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65_535, help="0 takes a free port.")] = 8000,
+    host: Annotated[
+        str, typer.Option(help="Any address but loopback needs a token.")
+    ] = "127.0.0.1",
     token_file: Annotated[
-        Path | None, typer.Option(help="Holds the token. Default: HYPERSWATH_TOKEN, if it is set.")
+        Path | None,
+        typer.Option(help="A file that holds the token. Default: HYPERSWATH_TOKEN, if it is set."),
     ] = None,
     buffer_mb: Annotated[
         int, typer.Option(min=1, help="MiB for the latest lines and their scores.")
     ] = 512,
-    threads: Annotated[int, typer.Option(min=1, max=256, help="That score a request.")] = 1,
-    sweep: Annotated[bool, typer.Option("--sweep", help="Sweep the buffer with STIM.")] = False,
-    weights: Annotated[str | None, typer.Option(help="STIM's, as for `stim`.")] = None,
+    threads: Annotated[int, typer.Option(min=1, max=256, help="Threads that score a request.")] = 1,
+    sweep: Annotated[
+        bool, typer.Option("--sweep", help="Search new lines for anomalies with STIM.")
+    ] = False,
+    weights: Annotated[str | None, typer.Option(help="STIM's weights, as for `stim`.")] = None,
     radius: Radius = None,
     control: Annotated[
         str | None, typer.Option(help="The runtime's --input. Default: the one that it names.")
     ] = None,
     keys: stream_options.Keys = None,
 ) -> None:
-    """The side service: Context Mode and STIM over HTTP, and the live page."""
+    """Serve Context Mode and STIM over HTTP, and the live page, beside a runtime."""
     import os
     from contextlib import suppress
 
-    # Before NumPy loads: its threads would keep the old priority, and be as many as the cores.
+    # Set these before NumPy loads. Otherwise it would start a thread per core, and those threads
+    # would keep the old priority.
     os.nice(NICENESS)
     os.environ["OPENBLAS_NUM_THREADS"] = os.environ["OMP_NUM_THREADS"] = "1"
-    with suppress(OSError):  # where memory runs out, Linux ends this process and not the runtime
+    with suppress(OSError):  # if memory runs out, Linux should kill this process, not the runtime
         Path("/proc/self/oom_score_adj").write_text("1000")
 
     from hyperswath_core.model.model_file import load_model

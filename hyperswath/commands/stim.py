@@ -20,19 +20,21 @@ def stim(
         str | None,
         typer.Option(
             metavar="A,G,D|NAME|FILE",
-            help="Of energy, uncertainty and divergence; equal or published, for the paper's "
-            "fusion; or a file from `tune`.",
+            help="The weights of energy, uncertainty and divergence; equal or published, for the "
+            "paper's fusion; or a file from `tune`.",
         ),
     ] = None,
     fusion: FusionKind = None,
     radius: Radius = None,
     false_alarm_rate: Annotated[
         float | None,
-        typer.Option(help="Per background pixel. Default: 1e-4, or what the weights come with."),
+        typer.Option(help="False alarms per background pixel. Default: 1e-4, or the weights' own."),
     ] = None,
     background: Annotated[
         Path | None,
-        typer.Option(help="Take statistics and threshold from this scene, so that scores compare."),
+        typer.Option(
+            help="Take statistics and threshold from this scene, to make scores comparable."
+        ),
     ] = None,
     descriptors: Annotated[
         bool, typer.Option("--descriptors", help="Also write the three descriptors, unscaled.")
@@ -40,15 +42,17 @@ def stim(
     threads: common_options.Threads = None,
     scheduler: archive_options.Scheduler = None,
 ) -> None:
-    """Find anomalies, with no model and no labels. Several scenes are taken as by `detect`."""
+    """Find anomalies, with no model and no labels. Several scenes are handled as in `detect`."""
     from hyperswath.terminal.archive_report import run_archive
     from hyperswath_runtime.archive.jobs import StimJob
     from hyperswath_runtime.archive.run import Archive
     from hyperswath_runtime.stim.fusion import choose_fusion
 
     chosen = choose_fusion(weights, fusion, radius, false_alarm_rate)
-    reference_scene = replace(options, locations=None).for_scene(background) if background else None
-    job = StimJob(chosen, descriptors, background, reference_scene, threads)
+    background_options = (
+        replace(options, locations=None).for_scene(background) if background else None
+    )
+    job = StimJob(chosen, descriptors, background, background_options, threads)
     run_archive(
         Archive(job, scenes, options, output),
         scheduler,

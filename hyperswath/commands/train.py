@@ -23,7 +23,11 @@ def train(
     column: scene_options.Columns = None,
     crs: scene_options.Crs = "",
     position_error: Annotated[
-        float, typer.Option(min=0, help="Of points that state none: metres, or pixels for pixels.")
+        float,
+        typer.Option(
+            min=0,
+            help="The error of points that state none: metres, or pixels for pixel positions.",
+        ),
     ] = 0,
     background: Annotated[
         list[Path] | None, typer.Option(help="A scene that holds no target; repeat it.")
@@ -49,8 +53,10 @@ def train(
         raise InputError("A scene is given twice.")
     options.check_for(len(scenes))
     opened = [scene_options.open_with_progress(path, options) for path in scenes]
-    unplaced = replace(options, locations=None)
-    opened += [scene_options.open_with_progress(path, unplaced) for path in background or []]
+    background_options = replace(options, locations=None)
+    opened += [
+        scene_options.open_with_progress(path, background_options) for path in background or []
+    ]
     marks = read_points(
         points,
         opened[: len(scenes)],

@@ -9,7 +9,8 @@ from hyperswath.options.stim_options import FusionKind, Radius
 if TYPE_CHECKING:
     from hyperswath_core.scenes.opening import SceneOptions
 
-RATE = 1e-3  # at a lower one, too few targets are found to steer the search
+# At a lower false-alarm rate, too few targets are found to steer the search.
+DEFAULT_TUNING_RATE = 1e-3
 
 
 @scene_options.reads_scenes("wavelengths")
@@ -24,7 +25,8 @@ def tune(
         typer.Option(
             "--truth",
             "--points",
-            help="A mask or points: one file, or one per scene in order. Default: implants.",
+            help="A mask or points: one file, or one per scene in order. "
+            "Default: implant synthetic targets.",
         ),
     ] = None,
     pseudo_labels: Annotated[
@@ -34,7 +36,8 @@ def tune(
     fusion: FusionKind = None,
     radius: Radius = None,
     false_alarm_rate: Annotated[
-        float | None, typer.Option(help="To tune at. Default: 1e-3, or the paper's threshold.")
+        float | None,
+        typer.Option(help="The rate to tune at. Default: 1e-3, or the paper's threshold."),
     ] = None,
     search_threshold: Annotated[
         bool, typer.Option("--search-threshold", help="Search the threshold with the weights.")
@@ -56,7 +59,7 @@ def tune(
     if pseudo_labels and fusion == "default":
         raise InputError("--pseudo-labels belongs to the paper's fusion.")
     is_paper, plot = pseudo_labels or fusion == "paper", output.parent / f"{output.stem}.png"
-    rate = RATE if false_alarm_rate is None and not is_paper else false_alarm_rate
+    rate = DEFAULT_TUNING_RATE if false_alarm_rate is None and not is_paper else false_alarm_rate
     start = choose_fusion(None, "paper" if is_paper else None, radius, rate)
     if output.is_dir() or output == plot or (output.exists() and output.suffix.lower() != ".json"):
         raise InputError(f"{output} cannot take the weights; give the name of a .json file.")
@@ -67,13 +70,15 @@ def tune(
         raise InputError("A scene is given twice.")
     options.check_for(len(scenes))
     opened = [scene_options.open_with_progress(path, options) for path in scenes]
-    marking = {"classes": classes or (), "columns": scene_options.roles(column), "crs": crs}
-    labels = read_truth(truth, opened, **marking) if truth else []
+    point_options = {"classes": classes or (), "columns": scene_options.roles(column), "crs": crs}
+    labels = read_truth(truth, opened, **point_options) if truth else []
     stim = Stim(start, threads=threads)
     with progress_bar("Descriptors") as progress:
-        searched, held = make_cases(stim, opened, labels, pseudo_labels, seed, progress)
+        search_cases, held_out_cases = make_cases(
+            stim, opened, labels, pseudo_labels, seed, progress
+        )
     with progress_bar("Searching") as progress:
-        tuning = tune_weights(start, searched, held, search_threshold, seed, progress)
+        tuning = tune_weights(start, search_cases, held_out_cases, search_threshold, seed, progress)
     tuning.save(output, "pseudo-labels" if pseudo_labels else "truth" if truth else "implants")
     show_tables([tuning.held_out], None)
     if not tuning.recommended:

@@ -1,4 +1,4 @@
-"""The demo's flight without end, with the runtime and the service in their own processes."""
+"""`demo --live`: an endless flight, with the runtime and the service in their own processes."""
 
 import signal
 import socket
@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 
 import uvicorn  # noqa: F401 - without the service's extra, fail before the training
 
-from hyperswath.demo.steps import REFERENCES, prepare, started
+from hyperswath.demo.steps import REFERENCES, prepare, running_command
 from hyperswath_core.errors import HyperswathError
 from hyperswath_core.scenes.opening import open_scene
 from hyperswath_runtime.stream.client.sender import Sender
@@ -20,9 +20,9 @@ LINES_PER_S = 30  # slow enough to click on
 
 
 def fly_live(folder: Path, seed: int, port: int) -> None:
-    """This process is the camera. Ctrl-C or SIGTERM ends all three."""
+    """Start the runtime and the service, and act as the camera. Ctrl-C or SIGTERM ends all."""
     for number in (signal.SIGINT, signal.SIGTERM):
-        # After a KeyboardInterrupt, Popen would not wait for the others to end.
+        # Exit with SystemExit: after a KeyboardInterrupt, Popen would not wait for its child.
         signal.signal(number, lambda *_: sys.exit())
     with TemporaryDirectory() as sockets:
         with socket.create_server((HOST, port)) as probe:
@@ -31,16 +31,18 @@ def fly_live(folder: Path, seed: int, port: int) -> None:
         lines, results = (f"ipc://{sockets}/{name}" for name in ("lines", "results"))
         listen = ("--input", lines, "--output", results)
         with (
-            started(folder, "run", "model.hsw", *listen, *REFERENCES) as runtime,
-            started(folder, "serve", "model.hsw", "--stream", results, "--port", str(port)) as page,
+            running_command(folder, "run", "model.hsw", *listen, *REFERENCES) as runtime,
+            running_command(
+                folder, "serve", "model.hsw", "--stream", results, "--port", str(port)
+            ) as service,
         ):
 
-            def check() -> None:
-                if runtime.poll() is not None or page.poll() is not None:
+            def check_still_running() -> None:
+                if runtime.poll() is not None or service.poll() is not None:
                     raise HyperswathError("The demo stopped because one of its commands did.")
 
             while not _is_listening(port):
-                check()
+                check_still_running()
                 time.sleep(0.1)
             flight = open_scene(folder / "flight.hdr")
             cube = flight.cube
@@ -50,10 +52,10 @@ def fly_live(folder: Path, seed: int, port: int) -> None:
                 began = time.monotonic()
                 for line in count():
                     time.sleep(max(0.0, began + line / LINES_PER_S - time.monotonic()))
-                    check()
-                    # Up and down the flight, so that the ground has no seam.
-                    back, at = divmod(line, len(cube))
-                    camera.send(cube[-1 - at if back % 2 else at][None])
+                    check_still_running()
+                    # Play the flight forwards and then backwards, so that the image never jumps.
+                    pass_number, offset = divmod(line, len(cube))
+                    camera.send(cube[-1 - offset if pass_number % 2 else offset][None])
 
 
 def _is_listening(port: int) -> bool:

@@ -1,4 +1,4 @@
-"""The whole product on simulated flights, through the commands that a user would type."""
+"""The demo's steps, which run the commands that a user would type on simulated flights."""
 
 import shlex
 import subprocess
@@ -19,34 +19,34 @@ from hyperswath_runtime.stream.client.subscriber import Subscriber
 
 SURVEY_LINES, FLIGHT_LINES, SAMPLES = 120, 600, 320
 LINES_PER_S = 200
-TARGETS = "demo-targets.csv"  # which also marks a folder as the demo's
+TARGETS_FILE = "demo-targets.csv"  # this file also marks a folder as the demo's own
 REFERENCES = ("--dark", "dark.hdr", "--white", "white.hdr")
 
 
 @contextmanager
-def started(folder: Path, *words: str) -> Iterator["subprocess.Popen[bytes]"]:
-    """Run a command beside the block. It is stopped if it outlasts the block."""
-    print(f"\n$ {shlex.join(['hyperswath', *words])}", flush=True)
-    with subprocess.Popen([sys.executable, "-m", "hyperswath", *words], cwd=folder) as process:
+def running_command(folder: Path, *arguments: str) -> Iterator["subprocess.Popen[bytes]"]:
+    """Run a `hyperswath` command during the `with` block, and stop it when the block ends."""
+    print(f"\n$ {shlex.join(['hyperswath', *arguments])}", flush=True)
+    with subprocess.Popen([sys.executable, "-m", "hyperswath", *arguments], cwd=folder) as process:
         try:
             yield process
         finally:
             process.terminate()
 
 
-def finish(process: "subprocess.Popen[bytes]") -> None:
+def wait_for_success(process: "subprocess.Popen[bytes]") -> None:
     if process.wait():
         raise HyperswathError("The demo stopped because that command failed.")
 
 
-def call(folder: Path, *words: str) -> None:
-    with started(folder, *words) as process:
-        finish(process)
+def run_command(folder: Path, *arguments: str) -> None:
+    with running_command(folder, *arguments) as process:
+        wait_for_success(process)
 
 
 def prepare(folder: Path, seed: int) -> None:
-    """Leave a model, and a flight that it has not seen, in the folder."""
-    marker = folder / TARGETS
+    """Simulate two flights in the folder. Train and export a model on one, for use on the other."""
+    marker = folder / TARGETS_FILE
     if folder.exists() and any(folder.iterdir()) and not marker.exists():
         raise HyperswathError(f"{folder} holds other files; give the demo another with -o.")
     print(f"Simulating two flights in {folder}, with tarps that cover 15 to 60 % of a pixel.")
@@ -58,24 +58,25 @@ def prepare(folder: Path, seed: int) -> None:
     survey.write(folder / "survey.hdr")
     survey.write_points(folder / "points.csv", seed)
     training = ("--points", "points.csv", "-o", "model.hsw", "--seed", str(seed))
-    call(folder, "train", "survey.hdr", *training, *REFERENCES)
-    call(folder, "export", "model.hsw", "--onnx", "student.onnx")
+    run_command(folder, "train", "survey.hdr", *training, *REFERENCES)
+    run_command(folder, "export", "model.hsw", "--onnx", "student.onnx")
 
 
 def fly(folder: Path) -> None:
-    """Stream the flight from one process to another, listen from this one, and report."""
+    """Stream the flight from `replay` to `run`, subscribe to the results, and print a report."""
     found, delays_ms = [], []
     with TemporaryDirectory() as sockets:
         lines, results = (f"ipc://{sockets}/{name}" for name in ("lines", "results"))
         listen = ("--input", lines, "--output", results, "--once")
         with (
-            started(folder, "run", "model.hsw", *listen, *REFERENCES) as runtime,
+            running_command(folder, "run", "model.hsw", *listen, *REFERENCES) as runtime,
             Subscriber(results, ["scores", "detections", "status"]) as subscriber,
         ):
-            while not subscriber.receive(0.2):  # the first status shows that we are heard
+            # The first message shows that the subscription is active.
+            while not subscriber.receive(0.2):
                 if runtime.poll() is not None:
-                    finish(runtime)
-            with started(
+                    wait_for_success(runtime)
+            with running_command(
                 folder, "replay", "flight.hdr", "--to", lines, "--rate", str(LINES_PER_S)
             ) as camera:
                 while (message := subscriber.receive(0.2)) or runtime.poll() is None:
@@ -85,23 +86,24 @@ def fly(folder: Path) -> None:
                         found += message.header["detections"]
                     if camera.poll():
                         break
-                finish(camera)
-            finish(runtime)
-    call(folder, "detect", "model.hsw", "flight.hdr", "-o", "results", *REFERENCES)
+                wait_for_success(camera)
+            wait_for_success(runtime)
+    run_command(folder, "detect", "model.hsw", "flight.hdr", "-o", "results", *REFERENCES)
     _report(folder, found, delays_ms)
 
 
 def _report(folder: Path, found: list[dict[str, Any]], delays_ms: list[float]) -> None:
-    targets = np.loadtxt(folder / TARGETS, int, delimiter=",", skiprows=1)
+    targets = np.loadtxt(folder / TARGETS_FILE, int, delimiter=",", skiprows=1)
     seen = np.array([(d["line"], d["sample"], CLASSES.index(d["class"])) for d in found], int)
     apart = np.abs(seen.reshape(-1, 1, 3) - targets)
     hits = (apart[..., :2].max(-1) <= 1) & (apart[..., 2] == 0)
     median, p99 = np.percentile(delays_ms, (50, 99))
     pixels, false_alarms = FLIGHT_LINES * SAMPLES, (~hits.any(1)).sum()
-    asked = pixels * len(CLASSES) * DEFAULT_FALSE_ALARM_RATE
+    allowed_alarms = pixels * len(CLASSES) * DEFAULT_FALSE_ALARM_RATE
     print(
         f"\nTargets found: {hits.any(0).sum()} of {len(targets)}"
-        f"\nFalse alarms:  {false_alarms} in {pixels:,} pixels; the default rate allows {asked:.0f}"
+        f"\nFalse alarms:  {false_alarms} in {pixels:,} pixels; "
+        f"the default rate allows {allowed_alarms:.0f}"
         f"\nLatency:       {median:.1f} ms median, {p99:.1f} ms p99, from sending to score"
         f"\nPicture:       {folder / 'results' / 'quicklook.png'}"
     )

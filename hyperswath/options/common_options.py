@@ -14,7 +14,9 @@ Backend = Annotated[
 Threads = Annotated[int | None, typer.Option(min=1, help="Default: every core allowed.")]
 Dark = Annotated[Path | None, typer.Option(help="Dark reference, for raw counts.")]
 White = Annotated[Path | None, typer.Option(help="White reference, for raw counts.")]
-FalseAlarmRate = Annotated[float, typer.Option(help="Per background pixel; sets the threshold.")]
+FalseAlarmRate = Annotated[
+    float, typer.Option(help="False alarms per background pixel; sets the threshold.")
+]
 Seed = Annotated[
     int, typer.Option(min=0, max=2**32 - 1, help="The same seed gives the same result.")
 ]

@@ -61,12 +61,16 @@ Crs = Annotated[
 
 
 def roles(columns: list[str] | None) -> dict[str, str]:
+    """Parse the `--column ROLE=NAME` options into a mapping from role to column name."""
     pairs = (pair.partition("=") for pair in columns or [])
     return {role.strip().lower(): name for role, _, name in pairs}
 
 
 def reads_scenes(*without: str) -> Callable[[Command], Command]:
-    """Give a command the SCENE_OPTIONS, apart from those named, as its argument `options`."""
+    """Return a decorator that adds the SCENE_OPTIONS to a command, except those in `without`.
+
+    The command receives their values as one SceneOptions, in its argument `options`.
+    """
     shared = [
         Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=kind)
         for name, (kind, default) in SCENE_OPTIONS.items()
@@ -90,7 +94,7 @@ def reads_scenes(*without: str) -> Callable[[Command], Command]:
 
 
 def open_with_progress(path: Path, options: "SceneOptions") -> "Scene":
-    """With a bar if the file has to be unpacked."""
+    """Open a scene, and show a progress bar if the file has to be unpacked."""
     from hyperswath.terminal.progress import progress_bar
 
     with ExitStack() as stack:

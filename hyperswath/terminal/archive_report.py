@@ -17,6 +17,10 @@ def run_archive(
     threads: int | None,
     detail: Callable[[SceneResults], str] = lambda found: "",
 ) -> None:
+    """Score the scenes and print a line for each. Raise InputError if any failed or none scored.
+
+    `detail` returns extra text for a scene's line.
+    """
     count, scored, total, failures = len(archive.scenes), 0, 0, []
     title = f"{count} scenes" if count > 1 else next(iter(archive.scenes.values())).name
     with progress_bar(title) as progress, closing(archive.run(scheduler, threads, progress)) as run:

@@ -13,7 +13,7 @@ from hyperswath_core.progress import Progress
 
 @contextmanager
 def progress_bar(title: str) -> Iterator[Progress]:
-    # Printed lines go above the bar, unless they are on their way to a file.
+    # Printed lines appear above the bar, unless standard output is redirected.
     with Bar(console=Console(stderr=True), redirect_stdout=sys.stdout.isatty()) as bar:
         task = bar.add_task(escape(title), total=None)
         yield lambda done, total: bar.update(task, completed=done, total=total)

@@ -1,6 +1,6 @@
 """Coordinate systems, and distances on the Earth's WGS 84 ellipsoid. pyproj does the work.
 
-It is imported at first use, since that takes a tenth of a second and many scenes have no map.
+pyproj is imported at first use: the import takes a tenth of a second, and many scenes have no map.
 """
 
 import re
@@ -21,35 +21,35 @@ WGS84 = "EPSG:4326"
 
 
 def reproject(source: str, target: str, x: Array, y: Array) -> tuple[Array, Array]:
-    """From one coordinate system to another. A place that `target` cannot show becomes NaN."""
+    """Convert coordinates from `source` to `target`. Those that cannot be converted become NaN."""
     if source == target or not len(x):
         return x, y
     transformer, moved = _transformer(source, target), np.full((2, len(x)), np.nan)
     if transformer:
-        moved = _on_lists(transformer.transform, x, y)
+        moved = _call_with_lists(transformer.transform, x, y)
         moved[:, ~np.isfinite(moved).all(0)] = np.nan
     return moved[0], moved[1]
 
 
 def offsets_m(origin: tuple[ArrayLike, ArrayLike], lon: ArrayLike, lat: ArrayLike) -> Array:
-    """(places, 2): how far east and north each is of the `origin`'s longitude and latitude."""
-    azimuth_deg, _, distance_m = _on_lists(_ellipsoid().inv, *origin, lon, lat)
+    """Return (positions, 2) metres east and north of `origin`, a longitude and latitude."""
+    azimuth_deg, _, distance_m = _call_with_lists(_ellipsoid().inv, *origin, lon, lat)
     azimuth = np.radians(azimuth_deg)
     return np.column_stack([distance_m * np.sin(azimuth), distance_m * np.cos(azimuth)])
 
 
 def degrees_to_metres(degrees: float) -> float:
-    """The length of a small angle along the equator."""
+    """Return the length in metres of a small angle along the equator."""
     return float(offsets_m((0, 0), degrees, 0)[0, 0])
 
 
 def travel(lon: Array, lat: Array, azimuth_deg: Array, distance_m: Array) -> Array:
-    """(2, places): the longitudes and latitudes that lie so far away in those directions."""
-    return _on_lists(_ellipsoid().fwd, lon, lat, azimuth_deg, distance_m)[:2]
+    """Move from each position by a distance along an azimuth. Return (2, positions): lon, lat."""
+    return _call_with_lists(_ellipsoid().fwd, lon, lat, azimuth_deg, distance_m)[:2]
 
 
 def crs_name(crs: str) -> str:
-    """A coordinate system's EPSG code, or else its name."""
+    """Return a coordinate system's EPSG code or, if it has none, its name."""
     from pyproj import CRS
 
     if not crs:
@@ -59,7 +59,7 @@ def crs_name(crs: str) -> str:
 
 
 def named_crs(name: str) -> str:
-    """The coordinate system of a name that ends in an EPSG code, or in CRS84."""
+    """Return `EPSG:n` for a name that ends in an EPSG code or in CRS84, or raise InputError."""
     if name.upper().endswith("CRS84"):
         return WGS84
     code = re.fullmatch(r"(?:.*EPSG\W[\d.]*?\W*)?(\d{4,6})", name.strip(), re.IGNORECASE)
@@ -69,11 +69,11 @@ def named_crs(name: str) -> str:
 
 
 def is_on_earth(crs: str) -> bool:
-    """Whether the text is `EPSG:n` or WKT, of a system of map coordinates or of degrees."""
+    """Return whether `crs` is `EPSG:n` or WKT for a projected or geographic coordinate system."""
     from pyproj import CRS
     from pyproj.exceptions import CRSError
 
-    # Not `CRS(crs)`, which takes other texts too, some of which name files.
+    # `CRS(crs)` is avoided because it accepts other kinds of text too, some of which name files.
     code = re.fullmatch(r"EPSG:(\d+)", crs, re.IGNORECASE)
     try:
         system = CRS.from_epsg(code[1]) if code else CRS.from_wkt(crs)
@@ -84,7 +84,7 @@ def is_on_earth(crs: str) -> bool:
 
 @lru_cache(32)
 def _transformer(source: str, target: str) -> "Transformer | None":
-    """None if nothing leads from one system to the other, as between two planets."""
+    """Return a transformer, or None if there is no conversion, as between two planets."""
     from pyproj import Transformer
     from pyproj.exceptions import ProjError
 
@@ -101,7 +101,7 @@ def _ellipsoid() -> "Geod":
     return Geod(ellps="WGS84")
 
 
-def _on_lists(function: Callable[..., Any], *arguments: ArrayLike) -> Array:
-    """Call pyproj with lists, because it would take an array of one value for a number."""
+def _call_with_lists(function: Callable[..., Any], *arguments: ArrayLike) -> Array:
+    """Call a pyproj function with lists, since it would treat a one-element array as a scalar."""
     arrays = np.broadcast_arrays(*(np.array(values, float, ndmin=1) for values in arguments))
     return np.array(function(*(array.tolist() for array in arrays)))

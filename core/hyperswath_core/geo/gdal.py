@@ -1,4 +1,4 @@
-"""Using GDAL, through rasterio, without its noise on the terminal."""
+"""Using GDAL, through rasterio, without letting it print to the terminal."""
 
 import warnings
 from collections.abc import Iterator
@@ -8,10 +8,10 @@ from typing import Any
 
 @contextmanager
 def gdal() -> Iterator[Any]:
-    """Give rasterio, with GDAL's messages sent to the log and no warning about plain images."""
+    """Yield rasterio, with GDAL's messages sent to the log and no warning for unmapped images."""
     import rasterio
 
-    # Not in `catch_warnings`, since several threads open scenes at once.
+    # `catch_warnings` is not thread-safe, and several threads open scenes at once.
     warnings.simplefilter("ignore", rasterio.errors.NotGeoreferencedWarning)
     warnings.filterwarnings("ignore", category=PendingDeprecationWarning, module="rasterio|affine")
     with rasterio.Env():

@@ -1,4 +1,4 @@
-"""Where a scene's pixels are on the ground."""
+"""Grids, which convert between a scene's pixels and coordinates on the ground."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -10,10 +10,13 @@ from hyperswath_core.geo.earth import WGS84, crs_name, offsets_m, reproject
 
 
 class Grid(ABC):
-    """Whole lines and samples are the centres of pixels. NaN is a place that is not known."""
+    """Converts between (line, sample) and map coordinates (x, y).
 
-    crs: str  # empty where the coordinates are not tied to the Earth
-    envi_fields: dict[str, str]  # what an ENVI header of the same pixels says
+    Integer lines and samples are pixel centres. NaN stands for an unknown position.
+    """
+
+    crs: str  # the coordinate system; empty if the coordinates are not tied to the Earth
+    envi_fields: dict[str, str]  # the ENVI header fields that describe this grid
 
     @abstractmethod
     def to_map(self, line: Array, sample: Array) -> tuple[Array, Array]: ...
@@ -25,16 +28,16 @@ class Grid(ABC):
     def __str__(self) -> str: ...
 
     def lon_lat(self, line: Array, sample: Array) -> tuple[Array, Array]:
-        """WGS 84 degrees."""
+        """Return the longitude and latitude of these pixels, in WGS 84 degrees."""
         lon, lat = reproject(self.crs, WGS84, *self.to_map(line, sample))
         return (lon + 180) % 360 - 180, lat
 
     def pixels(self, x: Array, y: Array, crs: str = "") -> tuple[Array, Array]:
-        """Fractional line and sample of coordinates in `crs`, by default the grid's own."""
+        """Return the fractional line and sample of coordinates in `crs`, by default the grid's."""
         return self.from_map(*reproject(crs, self.crs, x, y) if crs else (x, y))
 
     def pixel_m(self, line: float, sample: float) -> float:
-        """The shorter side of the pixel there."""
+        """Return the length of this pixel's shorter side in metres, or map units with no `crs`."""
         corner = np.array([line, line + 1, line]), np.array([sample, sample, sample + 1])
         x, y = self.to_map(*corner)
         if self.crs:
@@ -45,8 +48,12 @@ class Grid(ABC):
 
 @dataclass(frozen=True)
 class MapGrid(Grid):
+    """A regular grid, on which map coordinates are an affine function of line and sample."""
+
     crs: str
-    transform: tuple[float, ...]  # a, b, c, d, e, f of x = a sample + b line + c, from the corner
+    # The coefficients a to f of x = a * sample + b * line + c and y = d * sample + e * line + f,
+    # where sample and line are measured from the scene's outer corner.
+    transform: tuple[float, ...]
     envi_fields: dict[str, str]
 
     def to_map(self, line: Array, sample: Array) -> tuple[Array, Array]:
@@ -61,8 +68,9 @@ class MapGrid(Grid):
 
     def __str__(self) -> str:
         a, b, c, d, e, f = self.transform
-        turn = np.degrees(np.arctan2(b, a))
+        rotation_deg = np.degrees(np.arctan2(b, a))
         return (
             f"{crs_name(self.crs)}; corner {c:.10g}, {f:.10g}; pixels {np.hypot(a, d):.6g} x "
-            f"{np.hypot(b, e):.6g}" + (f"; rotated {turn:.6g} degrees" if turn else "")
+            f"{np.hypot(b, e):.6g}"
+            + (f"; rotated {rotation_deg:.6g} degrees" if rotation_deg else "")
         )

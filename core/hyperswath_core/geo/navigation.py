@@ -1,4 +1,4 @@
-"""Where a sample looks, given the camera's position: for a level camera over flat ground."""
+"""The ground position that each sample sees, assuming a level camera over flat ground."""
 
 import numpy as np
 
@@ -7,10 +7,10 @@ from hyperswath_core.geo.earth import travel
 
 
 def ground_positions(fixes: Array, sample: Array, samples: int, fov_deg: float) -> Array:
-    """(2, pixels): the longitude and latitude that each of these samples shows.
+    """Return the longitude and latitude that each `sample` sees, as (2, pixels).
 
     Each row of `fixes` is the camera's latitude, longitude, height above the ground and heading.
-    With a positive field of view, sample 0 is left of the track.
+    `samples` is the line's width. With a positive field of view, sample 0 is left of the track.
     """
     latitude_deg, longitude_deg, height_m, heading_deg = fixes.T
     right_m = height_m * np.tan(np.radians(fov_deg) / 2) * ((2 * sample + 1) / samples - 1)

@@ -1,4 +1,4 @@
-"""Telling from its name what a column or a property holds."""
+"""Working out the role of a column or property (line, latitude, class, ...) from its name."""
 
 import re
 import unicodedata
@@ -21,6 +21,7 @@ ROLES = {
     "scene": "scene scenename file filename image flightline",
     "error": "error accuracy uncertainty radius hacc hrms",
 }
+# Units and filler words that are dropped from the end of a column's name before it is matched.
 IGNORED_ENDINGS = {
     "m",
     "metres",
@@ -38,11 +39,15 @@ IGNORED_ENDINGS |= {"coord", "coordinate", "number", "no"}
 
 
 def find_roles(names: Sequence[str], chosen: Mapping[str, str]) -> dict[str, list[int]]:
-    """The best columns for each role: the one chosen, a usual name, or a name that ends in one."""
+    """Map each role to the indices of the columns that match it best. Ties are all listed.
+
+    `chosen` maps roles to the columns that the user named. For any other role, a column with one of
+    the role's usual names beats a column whose name only ends in one.
+    """
     endings = [_endings(name) for name in names]
     taken = {name_key(name) for name in chosen.values()}
     roles = {}
-    for role, usual in ROLES.items():
+    for role, usual_names in ROLES.items():
         if role in chosen:
             ranks = {
                 k: (0, 0) for k, n in enumerate(names) if name_key(n) == name_key(chosen[role])
@@ -50,7 +55,7 @@ def find_roles(names: Sequence[str], chosen: Mapping[str, str]) -> dict[str, lis
         else:
             ranks = {
                 k: (min(start, 1), rank)
-                for rank, word in reversed(list(enumerate(usual.split())))
+                for rank, word in reversed(list(enumerate(usual_names.split())))
                 for k, ends in enumerate(endings)
                 for start, end in enumerate(ends)
                 if end == word and name_key(names[k]) not in taken
@@ -61,6 +66,7 @@ def find_roles(names: Sequence[str], chosen: Mapping[str, str]) -> dict[str, lis
 
 
 def only_column(role: str, roles: Mapping[str, list[int]], names: Sequence[str]) -> int | None:
+    """Return the index of the role's column, or None. Raise InputError if several columns tie."""
     if len(found := roles.get(role, [])) > 1:
         raise InputError(
             f"either of {names[found[0]]!r} and {names[found[1]]!r} could be the {role}; choose "
@@ -70,7 +76,7 @@ def only_column(role: str, roles: Mapping[str, list[int]], names: Sequence[str])
 
 
 def _endings(name: str) -> list[str]:
-    """`Targets_UTMx (m)` gives targetsutmx and utmx."""
+    """Return a name's endings, word by word: `Targets_UTMx (m)` has targetsutmx and utmx."""
     spaced = re.sub(
         r"(?<=[A-Za-z])(?=[A-Z][a-z]{2})|[(\[].*", " ", unicodedata.normalize("NFKC", name)
     )

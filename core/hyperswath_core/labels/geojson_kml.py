@@ -1,8 +1,8 @@
 """Reading points and polygons from GeoJSON, KML and KMZ.
 
-GDAL is not used for these, because it changes what they mean without a word. In KML it renames
-folders that share a name, drops data that has no schema, and reads bad coordinates as 0, 0. In
-GeoJSON it takes an unknown `crs` for WGS 84, and fetches a linked one over the network.
+GDAL is not used for these, because it silently changes their meaning. In KML it renames folders
+that share a name, drops data that has no schema, and reads bad coordinates as 0, 0. In GeoJSON it
+treats an unknown `crs` as WGS 84, and fetches a linked one over the network.
 """
 
 import json
@@ -65,9 +65,11 @@ def _placemark(placemark: ElementTree.Element, folder: str) -> Feature:
         texts = (re.sub(r"\s*,\s*", ",", c.text or "") for c in shape.iterfind(".//{*}coordinates"))
         return [[vertex.split(",") for vertex in text.split()] for text in texts]
 
-    found = placemark.iterfind
+    find_all = placemark.iterfind
     properties = {name: placemark.findtext(f"{{*}}{name}") for name in ("name", "description")}
     properties["folder"] = folder
-    properties |= {e.get("name", ""): e.findtext("{*}value") for e in found(".//{*}Data")}
-    properties |= {e.get("name", ""): e.text for e in found(".//{*}SimpleData")}
-    return properties, [rings(shape) for shape in (*found(".//{*}Point"), *found(".//{*}Polygon"))]
+    properties |= {e.get("name", ""): e.findtext("{*}value") for e in find_all(".//{*}Data")}
+    properties |= {e.get("name", ""): e.text for e in find_all(".//{*}SimpleData")}
+    return properties, [
+        rings(shape) for shape in (*find_all(".//{*}Point"), *find_all(".//{*}Polygon"))
+    ]

@@ -1,4 +1,4 @@
-"""Labels as a file states them, before they are placed in a scene."""
+"""Marks: labelled points and polygons as a file states them, before being placed in a scene."""
 
 import re
 import unicodedata
@@ -13,32 +13,39 @@ CoordinateKind = Literal["pixel", "map", "degrees"]
 
 @dataclass(frozen=True, eq=False)
 class Mark:
-    where: str  # in its file, for messages
-    rings: Sequence[Array]  # (vertices, 2) as x, y: one vertex, or an outline and its holes
+    """One point or polygon that marks a target, in the coordinates of its file."""
+
+    where: str  # its place in the file, such as "row 3", for messages
+    # Each ring is (vertices, 2) as x, y. A point is one ring of one vertex; a polygon is an outline
+    # followed by its holes.
+    rings: Sequence[Array]
     label: str = ""
     scene: str = ""
-    error: float | None = None
+    error: float | None = None  # how far off the position may be, if the file says
 
 
 @dataclass(frozen=True, eq=False)
 class MarkSet:
-    """One way to read a file's positions. In pixels, x is the sample and y the line."""
+    """A file's marks under one interpretation of their coordinates. A file may allow several.
 
-    source: str  # in words
+    In pixel coordinates, x is the sample and y is the line.
+    """
+
+    source: str  # where the positions came from, such as "lon and lat", for messages
     system: CoordinateKind
     marks: Sequence[Mark]
-    crs: str = ""  # of map coordinates, where it is not the scene's
-    error_column: str = ""
-    rounding_m: float = 0.0  # how far off the digits alone may leave a position
-    mask_size: tuple[int, ...] = ()  # of the mask whose pixel edges the marks follow
+    crs: str = ""  # the system of map coordinates; empty means the scene's own
+    error_column: str = ""  # the name of the position error's column, which may state a unit
+    rounding_m: float = 0.0  # the position error that rounding of the written digits can cause
+    mask_size: tuple[int, ...] = ()  # lines and samples of the mask, if the marks came from one
 
 
 def tidy_name(name: str) -> str:
-    """With single spaces, composed accents and no control characters."""
+    """Return the name with single spaces, composed accents and no control characters."""
     return " ".join(re.sub(r"[\x00-\x1f\x7f]", " ", unicodedata.normalize("NFC", name)).split())
 
 
 def name_key(name: str) -> str:
-    """The same for every case and spacing of a name."""
+    """Return a key for comparing names, which ignores letter case and word separators."""
     folded = unicodedata.normalize("NFKC", name).casefold()
     return re.sub(r"[\s_\u200b\ufeff]+|(?<=[^\W\d])-(?=[^\W\d])", "", folded)

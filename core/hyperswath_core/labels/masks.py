@@ -13,21 +13,26 @@ from hyperswath_core.scenes.raster_files import open_raster
 from hyperswath_core.scenes.scene import Scene
 
 PICTURE_SUFFIXES = (".png", ".bmp")
-MOST_CLASSES = 64
+MAX_CLASSES = 64
 
 
 def read_mask(path: Path) -> list[MarkSet]:
-    """Zero is unlabelled. Each other value is a class, or each band if there are several.
+    """Read each connected region of a mask as a mark. Return the mark sets to try, best first.
 
-    A mask with a map is placed by it; one without must have its scene's size.
+    Zero is unlabelled. Each other value is a class or, if the mask has several bands, each band is.
+    A georeferenced mask is placed by its map; any other must be the same size as its scene.
     """
     from rasterio.features import shapes
 
-    mask = _picture(path) if path.suffix.lower() in PICTURE_SUFFIXES else open_raster(path, (2, 3))
-    if mask.cube.shape[2] > MOST_CLASSES:
+    mask = (
+        _open_picture(path)
+        if path.suffix.lower() in PICTURE_SUFFIXES
+        else open_raster(path, (2, 3))
+    )
+    if mask.cube.shape[2] > MAX_CLASSES:
         raise InputError(f"it has {mask.cube.shape[2]} bands, so it is not a mask.")
     marks: list[Mark] = []
-    for label, inside in _classes(mask):
+    for label, inside in _class_masks(mask):
         with gdal():
             for outline, _ in shapes(inside.view("u1"), inside, connectivity=8):
                 rings = [np.array(ring) - 0.5 for ring in outline["coordinates"]]
@@ -44,8 +49,8 @@ def read_mask(path: Path) -> list[MarkSet]:
     return mark_sets
 
 
-def _picture(path: Path) -> Scene:
-    """Each colour as one value, with black and transparent as zero."""
+def _open_picture(path: Path) -> Scene:
+    """Open a picture as one band with a value per colour. Black and transparent become zero."""
     from PIL import Image
 
     with Image.open(path) as picture:
@@ -55,7 +60,8 @@ def _picture(path: Path) -> Scene:
     return Scene(path, (channels @ [1 << 16, 1 << 8, 1, 0] * (channels[..., 3] > 0))[..., None])
 
 
-def _classes(mask: Scene) -> list[tuple[str, Array]]:
+def _class_masks(mask: Scene) -> list[tuple[str, Array]]:
+    """Return each class's name, and a boolean image of its pixels."""
     cube = mask.cube
     labelled = np.ascontiguousarray((cube > 0) & (cube != (mask.calibration.ignore or 0)))
     if cube.shape[2] > 1:
@@ -63,8 +69,8 @@ def _classes(mask: Scene) -> list[tuple[str, Array]]:
         return [(name, labelled[..., k].copy()) for k, name in enumerate(names[: cube.shape[2]])]
     if labelled.all():
         raise InputError("every pixel of it is labelled; a mask is zero where there is no target.")
-    if len(values := np.unique(cube[labelled])) > MOST_CLASSES:
-        raise InputError(f"it has {len(values)} values; a mask has at most {MOST_CLASSES}.")
+    if len(values := np.unique(cube[labelled])) > MAX_CLASSES:
+        raise InputError(f"it has {len(values)} values; a mask has at most {MAX_CLASSES}.")
     named = dict(enumerate(mask.names)) if len(mask.names) > 1 else {}
     return [
         (

@@ -1,4 +1,4 @@
-"""Finding a file's marks in the scenes."""
+"""Placing marks (a file's labelled points and polygons) on the pixels of scenes."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -19,12 +19,15 @@ from hyperswath_core.scenes.scene import Scene
 class PlacedMark:
     mark: Mark
     scene: Scene
-    corner: Array  # line, sample
-    area: Array | None  # a mask from that corner; None for a point
+    corner: Array  # line and sample of a point, or of the top left of a polygon's bounding box
+    area: Array | None  # a polygon's pixels, as a mask that starts at `corner`; None for a point
 
 
 def scenes_named(name: str, scenes: Sequence[Scene]) -> list[Scene]:
-    """The scenes whose paths best match `name`, whatever its case and extension; all for ""."""
+    """Return the scenes whose paths best match `name`, ignoring case and extension.
+
+    An empty name matches every scene.
+    """
     if exact := [scene for scene in scenes if name in ("", str(scene.path))]:
         return exact
     wanted = PurePosixPath(name.replace("\\", "/").casefold())
@@ -37,20 +40,27 @@ def scenes_named(name: str, scenes: Sequence[Scene]) -> list[Scene]:
         folders = zip(wanted.parts[-2::-1], path.parts[-2::-1], strict=False)
         return 1 + (path.name == wanted.name) + 2 * sum(a == b for a, b in folders)
 
-    # Parsing a path is slow, and a campaign names each of hundreds of scenes.
-    begin = tuple(stems)
-    ranks = {s: likeness(s) for s in scenes if s.path.name.casefold().startswith(begin)}
+    # Filter by prefix first: parsing paths is slow, and one file may name hundreds of scenes.
+    prefixes = tuple(stems)
+    ranks = {s: likeness(s) for s in scenes if s.path.name.casefold().startswith(prefixes)}
     best = max(ranks.values(), default=0)
     return [scene for scene, rank in ranks.items() if best and rank == best]
 
 
 def place(mark_set: MarkSet, scenes: Sequence[Scene]) -> list[PlacedMark]:
-    """The marks that lie in a scene. One on the ground is in every scene that covers it."""
-    homes = {name: scenes_named(name, scenes) for name in {mark.scene for mark in mark_set.marks}}
+    """Place the marks in the scenes, leaving out those that lie in none.
+
+    A mark in ground coordinates is placed in every scene that covers it, unless it names its scene.
+    """
+    candidate_scenes = {
+        name: scenes_named(name, scenes) for name in {mark.scene for mark in mark_set.marks}
+    }
     if mark_set.system == "pixel":
-        for name, found in homes.items():
-            homes[name] = [scene for scene in found if _shares_pixels(mark_set, scene)]
-            if len(homes[name]) > 1:
+        for name, found in candidate_scenes.items():
+            candidate_scenes[name] = [
+                scene for scene in found if _pixel_positions_apply(mark_set, scene)
+            ]
+            if len(candidate_scenes[name]) > 1:
                 raise InputError(
                     f"its pixels could be in any of {', '.join(str(s.path) for s in found)}. Say "
                     "which in a `scene` column, or give the others with --background."
@@ -58,54 +68,65 @@ def place(mark_set: MarkSet, scenes: Sequence[Scene]) -> list[PlacedMark]:
     return [
         placed
         for scene in scenes
-        for placed in _in_scene(
-            mark_set, [m for m in mark_set.marks if scene in homes[m.scene]], scene
+        for placed in _place_in_scene(
+            mark_set, [m for m in mark_set.marks if scene in candidate_scenes[m.scene]], scene
         )
     ]
 
 
 def swapped(mark_set: MarkSet) -> MarkSet:
+    """Return the mark set with x and y exchanged."""
     marks = [replace(mark, rings=[ring[:, ::-1] for ring in mark.rings]) for mark in mark_set.marks]
     return replace(mark_set, marks=marks)
 
 
 def errors_px(mark_set: MarkSet, placed: Sequence[PlacedMark], default: float) -> list[float]:
-    """How far off each mark may be. `default` is for those that do not say."""
+    """Return each mark's position error in pixels. `default` is used where a mark states none."""
     corners = {found.scene: found.corner for found in placed}
-    sizes = {scene: scene.grid.pixel_m(*at) for scene, at in corners.items() if scene.grid}
-    return [_error_px(mark_set, found, default, sizes.get(found.scene)) for found in placed]
+    pixel_sizes_m = {scene: scene.grid.pixel_m(*at) for scene, at in corners.items() if scene.grid}
+    return [_error_px(mark_set, found, default, pixel_sizes_m.get(found.scene)) for found in placed]
 
 
 def _error_px(
     mark_set: MarkSet, placed: PlacedMark, default: float, pixel_m: float | None
 ) -> float:
-    """An error is in the unit that its column names; else pixels for pixels, metres otherwise."""
+    """Convert one mark's position error to pixels, allowing for rounded coordinates too.
+
+    The error is in the unit that its column's name states. With no unit stated, it is in pixels if
+    the positions are, and in metres otherwise.
+    """
     mark = placed.mark
     error, unit = (default, "") if mark.error is None else (mark.error, mark_set.error_column)
     if error < 0:
         raise InputError(f"{mark.where}: the position error {error:g} is below zero.")
     words = set(re.findall("[a-z]+", unit.lower()))
-    metres = [size for word, size in (("cm", 0.01), ("mm", 0.001), ("ft", 0.3048)) if word in words]
-    metres += [1.0] * bool(words & {"m", "metres", "meters"})
+    metres_per_unit = [
+        size for word, size in (("cm", 0.01), ("mm", 0.001), ("ft", 0.3048)) if word in words
+    ]
+    metres_per_unit += [1.0] * bool(words & {"m", "metres", "meters"})
     if mark_set.system != "pixel" and not words & {"px", "pixel", "pixels"}:
-        metres.append(1.0)
-    error_m = max(error * metres[0] if metres else 0, mark_set.rounding_m)
+        metres_per_unit.append(1.0)
+    error_m = max(error * metres_per_unit[0] if metres_per_unit else 0, mark_set.rounding_m)
     if not error_m:
         return error
     if not pixel_m:
         raise InputError(f"{unit} is a distance, and {placed.scene.path} has no map to measure on.")
-    return float(np.fmax(error_m / pixel_m, 0 if metres else error))
+    return float(np.fmax(error_m / pixel_m, 0 if metres_per_unit else error))
 
 
-def _shares_pixels(mark_set: MarkSet, scene: Scene) -> bool:
-    """A mask does where it has the scene's size, unless both have maps to go by."""
+def _pixel_positions_apply(mark_set: MarkSet, scene: Scene) -> bool:
+    """Return whether the mark set's pixel positions can refer to this scene.
+
+    Only masks are restricted. A mask must be the scene's size, and is placed by map instead if both
+    it and the scene are georeferenced.
+    """
     both_mapped = mark_set.crs and scene.grid and scene.grid.crs
     return not mark_set.mask_size or (
         mark_set.mask_size == scene.cube.shape[:2] and not both_mapped
     )
 
 
-def _in_scene(mark_set: MarkSet, marks: Sequence[Mark], scene: Scene) -> Iterator[PlacedMark]:
+def _place_in_scene(mark_set: MarkSet, marks: Sequence[Mark], scene: Scene) -> Iterator[PlacedMark]:
     grid, size = scene.grid, np.array(scene.cube.shape[:2])
     crs = WGS84 if mark_set.system == "degrees" else mark_set.crs
     if not marks:
@@ -116,21 +137,30 @@ def _in_scene(mark_set: MarkSet, marks: Sequence[Mark], scene: Scene) -> Iterato
             return
         y, x = grid.pixels(x, y, crs)
     ends = np.cumsum([len(ring) for mark in marks for ring in mark.rings])
-    rings = iter(np.split(np.column_stack([y, x]) + 0.5, ends))  # from the scene's corner
+    rings = iter(np.split(np.column_stack([y, x]) + 0.5, ends))  # measured from the outer corner
     for mark in marks:
-        own = [next(rings) for _ in mark.rings]
-        low, high = np.floor(own[0].min(0)), np.floor(own[0].max(0))
-        if not ((high >= 0) & (low < size)).all() or not all(np.isfinite(r).all() for r in own):
+        mark_rings = [next(rings) for _ in mark.rings]
+        low, high = np.floor(mark_rings[0].min(0)), np.floor(mark_rings[0].max(0))
+        if not ((high >= 0) & (low < size)).all() or not all(
+            np.isfinite(r).all() for r in mark_rings
+        ):
             continue
         corner, end = low.clip(0).astype(int), np.minimum(high + 1, size).astype(int)
-        if len(own[0]) == 1:
+        if len(mark_rings[0]) == 1:
             yield PlacedMark(mark, scene, corner, None)
-        elif (area := _fill([ring - corner for ring in own], end - corner, mark_set)).any():
+        elif (
+            area := _rasterize_polygon(
+                [ring - corner for ring in mark_rings], end - corner, mark_set
+            )
+        ).any():
             yield PlacedMark(mark, scene, corner, area)
 
 
-def _fill(rings: Sequence[Array], shape: Array, mark_set: MarkSet) -> Array:
-    """The pixels that a polygon touches, or that a mask's outline holds."""
+def _rasterize_polygon(rings: Sequence[Array], shape: Array, mark_set: MarkSet) -> Array:
+    """Return a mask of the pixels that a polygon touches.
+
+    An outline that came from a mask takes only the pixels whose centres it encloses, if any.
+    """
     from rasterio.features import rasterize
 
     closed = [np.vstack([ring, ring[:1]])[:, ::-1].tolist() for ring in rings]

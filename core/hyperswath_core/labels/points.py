@@ -1,4 +1,8 @@
-"""The coarse points and regions that stand in for labels."""
+"""Reading the approximate points and regions that training uses in place of pixel labels.
+
+A file is read into marks (points and polygons in the file's own coordinates). Each mark that lies
+in a scene then becomes a `Point`, in that scene's pixels.
+"""
 
 import csv
 import logging
@@ -25,19 +29,19 @@ log = logging.getLogger(__name__)
 
 DEFAULT_CLASS = "target"
 RASTER_SUFFIXES = (*PICTURE_SUFFIXES, *TIFF_SUFFIXES, ".hdr", ".mat", ".npy")
-UNREAD_SUFFIXES = (".xlsx", ".xls", ".ods", ".numbers", ".jpg", ".jpeg")
-MOST_NAMED = 5  # marks named in a message
+UNSUPPORTED_SUFFIXES = (".xlsx", ".xls", ".ods", ".numbers", ".jpg", ".jpeg")
+MAX_MARKS_LISTED = 5  # a message names at most this many marks
 
 
 @dataclass(frozen=True, eq=False)
 class Point:
-    """A target lies near this pixel or, given a `region`, somewhere in that."""
+    """A label saying that a target lies near this pixel, or somewhere inside `region` if given."""
 
     line: int
     sample: int
     label: str = DEFAULT_CLASS
     scene: str = ""  # the scene's path or name, needed where there are several
-    error_px: float = 0.0  # up to two pixels are always allowed for
+    error_px: float = 0.0  # how far off the point may be; two pixels are always allowed for
     region: Array | None = None  # a mask, with its first pixel at line, sample
 
 
@@ -50,16 +54,20 @@ def read_points(
     crs: str = "",
     error: float = 0.0,
 ) -> list[Point]:
-    """The labels of a table, a vector file or a mask that lie in the scenes.
+    """Read a table, a vector file or a mask, and return its labels that lie in the scenes.
 
-    `columns` names the column for a role, `crs` is an EPSG code or "pixel", and `error` is for
-    marks that state none.
+    `classes` selects classes and sets their order. `columns` maps a role, such as "lat", to a
+    column's name. `crs` is an EPSG code or "pixel". `error` is the position error of marks that
+    state none.
     """
     if unknown := set(columns or {}) - set(ROLES):
         raise InputError(f"A column can be the {', '.join(ROLES)}; not {unknown.pop()!r}.")
     crs = "pixel" if crs.lower() == "pixel" else crs and named_crs(crs)
     try:
-        mark_sets = (_named(_in_crs(r, crs), classes) for r in _mark_sets(path, columns or {}))
+        mark_sets = (
+            _select_classes(_apply_crs(candidate, crs), classes)
+            for candidate in _read_mark_sets(path, columns or {})
+        )
         mark_set, placed = _first_that_fits(mark_sets, scenes)
         points = list(map(_point, placed, errors_px(mark_set, placed, error)))
         if absent := [c for c in classes if name_key(c) not in {name_key(p.label) for p in points}]:
@@ -67,18 +75,18 @@ def read_points(
     except (InputError, csv.Error) as fault:
         raise InputError(str(fault) if path.name in str(fault) else f"{path}: {fault}") from fault
     counts = ", ".join(f"{n} {label}" for label, n in Counter(p.label for p in points).items())
-    log.info("From %s, by %s: %s.", path.name, _described(mark_set), counts)
+    log.info("From %s, by %s: %s.", path.name, _describe_axes(mark_set), counts)
     if mark_set.rounding_m and max(point.error_px for point in points) > 2 + error:
         log.info("Positions are allowed to be %.0f pixels off.", max(p.error_px for p in points))
     order = [name_key(name) for name in classes]
     return sorted(points, key=lambda point: order.index(name_key(point.label)) if order else 0)
 
 
-def _mark_sets(path: Path, columns: Mapping[str, str]) -> Iterable[MarkSet]:
+def _read_mark_sets(path: Path, columns: Mapping[str, str]) -> Iterable[MarkSet]:
     suffix = path.suffix.lower()
     if suffix in RASTER_SUFFIXES or ".mat:" in path.name.lower():
         return read_mask(path)
-    if suffix in UNREAD_SUFFIXES:
+    if suffix in UNSUPPORTED_SUFFIXES:
         raise InputError("save it as CSV, GeoJSON or KML, or a mask as PNG or GeoTIFF.")
     size = path.stat().st_size
     if suffix in GIS_FORMATS:
@@ -94,8 +102,8 @@ def _mark_sets(path: Path, columns: Mapping[str, str]) -> Iterable[MarkSet]:
     return [read_kml(path, columns)] if suffix in (".kml", ".kmz") else read_table(path, columns)
 
 
-def _in_crs(mark_set: MarkSet, crs: str) -> MarkSet:
-    """A stated system applies to all but columns that name another."""
+def _apply_crs(mark_set: MarkSet, crs: str) -> MarkSet:
+    """Apply the user's `crs`, unless the marks are known to be pixels or columns of degrees."""
     if not crs or mark_set.system == "pixel" or (mark_set.system == "degrees" and not mark_set.crs):
         return mark_set
     return (
@@ -105,13 +113,13 @@ def _in_crs(mark_set: MarkSet, crs: str) -> MarkSet:
     )
 
 
-def _named(mark_set: MarkSet, classes: Sequence[str]) -> MarkSet:
-    """With one spelling for each class, and only the classes asked for."""
+def _select_classes(mark_set: MarkSet, classes: Sequence[str]) -> MarkSet:
+    """Keep only the classes asked for, and use one spelling for each class."""
     marks = mark_set.marks
-    if any(mark.label for mark in marks) and (bare := [m for m in marks if not m.label]):
+    if any(mark.label for mark in marks) and (unlabelled := [m for m in marks if not m.label]):
         if not classes:
-            raise InputError(f"{bare[0].where} has no class, though others have.")
-        log.warning("Left out, with no class: %s.", _listed(bare))
+            raise InputError(f"{unlabelled[0].where} has no class, though others have.")
+        log.warning("Left out, with no class: %s.", _list_marks(unlabelled))
     labels = [tidy_name(mark.label) or DEFAULT_CLASS for mark in marks]
     spelling = {name_key(label): label for label in reversed(labels)}
     wanted = {name_key(name): name for name in classes}
@@ -126,23 +134,32 @@ def _named(mark_set: MarkSet, classes: Sequence[str]) -> MarkSet:
 def _first_that_fits(
     mark_sets: Iterable[MarkSet], scenes: Sequence[Scene]
 ) -> tuple[MarkSet, list[PlacedMark]]:
+    """Return the first mark set that has a mark in a scene, and its placed marks.
+
+    Warn of marks that lie outside. Raise InputError if no set fits, or if swapping x and y would
+    bring every mark inside.
+    """
     tried, hint = [], ""
     for mark_set in filter(lambda mark_set: mark_set.marks, mark_sets):
         placed = place(mark_set, scenes)
         inside = {id(found.mark) for found in placed}
         outside = [mark for mark in mark_set.marks if id(mark) not in inside]
-        others = place(swapped(mark_set), scenes) if outside and not mark_set.mask_size else []
-        if (turned := len({id(found.mark) for found in others})) > len(inside):
+        placed_swapped = (
+            place(swapped(mark_set), scenes) if outside and not mark_set.mask_size else []
+        )
+        if (inside_if_swapped := len({id(found.mark) for found in placed_swapped})) > len(inside):
             hint = (
-                f" The axes look swapped: with {mark_set.source} exchanged, {turned} would lie in."
+                f" The axes look swapped: with {mark_set.source} exchanged, "
+                f"{inside_if_swapped} would lie in."
             )
         if placed:
             if outside:
                 report = (
                     f"{len(outside)} of {len(mark_set.marks)} points lie outside the "
-                    f"scene{'s' * (len(scenes) > 1)}: {_listed(outside)}.{hint}"
+                    f"scene{'s' * (len(scenes) > 1)}: {_list_marks(outside)}.{hint}"
                 )
-                if turned == len(mark_set.marks):  # then those inside are in the wrong places too
+                # The axes are swapped, so even the marks inside are misplaced.
+                if inside_if_swapped == len(mark_set.marks):
                     raise InputError(report)
                 log.warning("%s", report)
             return mark_set, placed
@@ -162,14 +179,14 @@ def _why_none_fit(mark_set: MarkSet, scenes: Sequence[Scene]) -> str:
     if mark_set.system != "pixel":
         if scene.grid is None or (mark_set.system == "degrees" and not scene.grid.crs):
             return (
-                f"by {_described(mark_set)} its points are on the ground, and {scene.path} has no "
-                "map. Give --locations, or points as line and sample."
+                f"by {_describe_axes(mark_set)} its points are on the ground, and {scene.path} "
+                "has no map. Give --locations, or points as line and sample."
             )
         extent += f", on {scene.grid}"
         extent += "; --crs names the points' system" * (mark_set.system == "map")
     x, y = first.rings[0][0]
     return (
-        f"every point lies outside the scene. By {_described(mark_set)}, {first.where} is at "
+        f"every point lies outside the scene. By {_describe_axes(mark_set)}, {first.where} is at "
         f"{x:.10g}, {y:.10g}{f' in {first.scene!r}' * bool(first.scene)}; {extent}."
     )
 
@@ -179,14 +196,14 @@ def _point(found: PlacedMark, error: float) -> Point:
     return Point(line, sample, found.mark.label, str(found.scene.path), error, found.area)
 
 
-def _described(mark_set: MarkSet) -> str:
+def _describe_axes(mark_set: MarkSet) -> str:
     if mark_set.mask_size:
         return "its pixels" if mark_set.system == "pixel" else "its map"
     unit = {"pixel": "pixels", "map": "map units", "degrees": "degrees"}[mark_set.system]
     return f"{mark_set.source} in {'degrees' if mark_set.crs == WGS84 else unit}"
 
 
-def _listed(marks: Sequence[Mark]) -> str:
-    return ", ".join(mark.where for mark in marks[:MOST_NAMED]) + " and more" * (
-        len(marks) > MOST_NAMED
+def _list_marks(marks: Sequence[Mark]) -> str:
+    return ", ".join(mark.where for mark in marks[:MAX_MARKS_LISTED]) + " and more" * (
+        len(marks) > MAX_MARKS_LISTED
     )

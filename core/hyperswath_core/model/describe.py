@@ -1,4 +1,4 @@
-"""A model in words, for `info`, `train` and the service."""
+"""Describing a model in text, for `info`, `train` and the service."""
 
 import numpy as np
 
@@ -24,7 +24,11 @@ def describe_model(model: Model) -> dict[str, str]:
 
 
 def describe_picks(model: Model, scenes: list[str]) -> tuple[str, list[dict[str, object]]]:
-    """A title, and a row for each point; past some tens of points, for the doubtful ones first."""
+    """Return a title and table rows that show which pixel training picked at each point.
+
+    With more than PICKS_LISTED points, all doubtful picks come first, and others are listed only up
+    to that limit.
+    """
     doubtful = sum(bool(pick["doubt"]) for pick in model.picks)
     picks, title = (
         model.picks,

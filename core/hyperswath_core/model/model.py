@@ -1,4 +1,8 @@
-"""What a trained model holds."""
+"""What a trained model holds.
+
+The student is the per-pixel network that Pixel Mode runs. The teacher is the network that Context
+Mode runs, which also looks at each pixel's neighbours.
+"""
 
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypedDict
@@ -16,11 +20,12 @@ Mode = Literal["pixel", "context"]
 
 @dataclass(frozen=True, eq=False)
 class TeacherGraph:
-    """Context Mode as one ONNX graph.
+    """The teacher as one ONNX graph.
 
-    It takes float32 `tile`, (lines + 2 halo, samples + 2 halo, used bands) with NaN where a pixel
-    is invalid or outside the scene, and gives `score`, (lines, samples, classes). Lines and
-    samples are multiples of `stride`.
+    Its input `tile` is float32 (lines + 2 * halo, samples + 2 * halo, used bands), with NaN where a
+    pixel is invalid or outside the scene. The halo is the border of pixels that are read as context
+    but not scored. Its output `score` is (lines, samples, classes). Lines and samples must be
+    multiples of `stride`.
     """
 
     graph: bytes
@@ -30,22 +35,29 @@ class TeacherGraph:
 
 @dataclass(frozen=True, eq=False)
 class ModelTestVectors:
-    """Inputs, and the scores that torch gave them in float64."""
+    """Sample inputs and torch's float64 scores for them, against which back ends are checked."""
 
     inputs: Array
     scores: Array
     tolerance: float  # in probability
 
     @classmethod
-    def record(cls, inputs: Array, exact: Array, single: Array, least: float) -> "ModelTestVectors":
-        """The tolerance is `least`, unless torch's own FP32 scores, `single`, come near that.
+    def record(
+        cls, inputs: Array, float64_scores: Array, float32_scores: Array, min_tolerance: float
+    ) -> "ModelTestVectors":
+        """Make test vectors whose tolerance is 8 times torch's FP32 error, or `min_tolerance`.
 
-        TF32 is some thousand times worse than FP32, so it fails either way.
+        The larger of the two applies. The error of TF32 is about a thousand times that of FP32, so
+        TF32 fails either way.
         """
-        return cls(inputs, exact, max(least, 8 * probability_error(single, exact)))
+        return cls(
+            inputs,
+            float64_scores,
+            max(min_tolerance, 8 * probability_error(float32_scores, float64_scores)),
+        )
 
     def verify(self, scores: Array, scorer: str) -> float:
-        """Give the error in probability, or raise if it is over the tolerance."""
+        """Return the error of `scores` in probability, or raise if it is over the tolerance."""
         if (error := probability_error(scores, self.scores)) > self.tolerance:
             raise BackendError(
                 f"{scorer} is off by {error:.2g} in probability on the model's test vectors; "
@@ -58,7 +70,7 @@ class TargetPick(TypedDict):
     """The pixel that training took for the target at one point."""
 
     label: str
-    scene: int  # in the order that they were given
+    scene: int  # an index into the scenes, in the order that they were given to training
     point: list[int]  # line, sample
     pixel: list[int]
     score: float
@@ -72,25 +84,28 @@ class Model:
     student: Student
     teacher: TeacherGraph
     thresholds: dict[Mode, Thresholds]
-    vectors: dict[
-        Mode, ModelTestVectors
-    ]  # (pixels, bands) for the student; one tile for the teacher
+    # The test inputs are (pixels, bands) for the student, and one tile for the teacher.
+    vectors: dict[Mode, ModelTestVectors]
     targets: Array  # (classes, used bands): the spectra that training settled on
-    spread: Array  # (used bands,): the background's standard deviation round `student.mean`
+    spread: Array  # (used bands,): the background's standard deviation around `student.mean`
     training: dict[str, Any]  # recipe, seed and counts, for people to read
     picks: list[TargetPick] = field(default_factory=list)
-    # (classes, bags, 25, used bands), padded with NaN: positive bags for `evaluate`'s baselines
+    # (classes, bags, 25, used bands), padded with NaN. A bag is a 5 x 5 patch of pixels. These are
+    # bags at the marked targets, from which `evaluate` fits its baseline detectors.
     examples: Array = field(default_factory=lambda: np.empty((0, 0, 0, 0), np.float32))
-    id: str = ""  # set by loading: the start of the file's checksum
+    id: str = ""  # the first digits of the file's checksum; set when the model is loaded
 
     @property
     def typical(self) -> Array:
-        """The level of the training data: each used band's root mean square."""
+        """Each used band's root mean square in the training data."""
         return np.asarray(np.hypot(self.student.mean, self.spread))
 
 
 def probability_error(scores: Array, expected: Array) -> float:
-    """The largest gap between two sets of log-odds, as probabilities; inf if their NaN differ."""
+    """Return the largest difference between two arrays of log-odds, measured in probability.
+
+    The result is infinite if their shapes differ or their NaNs are in different places.
+    """
     if scores.shape != expected.shape or (np.isnan(scores) != np.isnan(expected)).any():
         return np.inf
     ours, theirs = (np.tanh(np.asarray(x, np.float64) / 2) / 2 for x in (scores, expected))

@@ -32,7 +32,7 @@ def save_model(model: Model, path: Path) -> None:
     members[CHECKSUMS] = json.dumps(checksums, indent=1).encode()
     with atomic_path(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
         for name, data in members.items():
-            # A bare ZipInfo has a fixed date, so the same model is the same file.
+            # A bare ZipInfo has a fixed date, so the same model always produces the same bytes.
             archive.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED)
 
 
@@ -42,7 +42,7 @@ def load_model(path: Path) -> Model:
 
 
 def model_from_bytes(data: bytes | memoryview) -> Model:
-    """From the contents of a model file, as they come over a socket."""
+    """Load a model from the contents of a model file, such as those received over a socket."""
     return _load(io.BytesIO(data), "The file")
 
 
@@ -60,7 +60,7 @@ def _load(file: BinaryIO, source: str) -> Model:
 
 
 def _store(value: Any, name: str, members: dict[str, bytes]) -> Any:
-    """`value` as JSON, with each array or graph moved to `members` and named in its place."""
+    """Return `value` ready for JSON. Each array or graph moves to `members`, leaving its name."""
     if isinstance(value, bytes):
         members[f"{name}.onnx"] = value
         return {"member": f"{name}.onnx"}

@@ -12,7 +12,9 @@ NORM_EPSILON = 1e-5
 
 @dataclass(frozen=True, eq=False)
 class Student:
-    """Float32 weights, (outputs, inputs), with all linear preprocessing folded into `weight1`.
+    """The per-pixel network that Pixel Mode runs.
+
+    Weights are float32 (outputs, inputs), and all linear preprocessing is folded into `weight1`:
 
         hidden = gelu(layer_norm(weight1 @ (spectrum[used] - mean) + bias1) * gain + shift)
         score = weight3 @ gelu(weight2 @ hidden + bias2) + bias3
@@ -21,8 +23,8 @@ class Student:
     the small differences from the mean that they amplify.
     """
 
-    bands: int  # in the spectra that it is given
-    used: Array  # indices of those that it reads, ascending
+    bands: int  # the number of bands in an input spectrum
+    used: Array  # the indices of the bands that the network reads, ascending
     mean: Array
     weight1: Array
     bias1: Array
@@ -34,14 +36,14 @@ class Student:
     bias3: Array
 
     def __post_init__(self) -> None:
-        # The kernels trust these shapes and indices with raw memory.
-        wide, narrow = len(self.bias1), len(self.bias2)
+        # The kernels access raw memory with these shapes and indices, and check no bounds.
+        units1, units2 = len(self.bias1), len(self.bias2)
         shapes = [
             (self.mean, (len(self.used),)),
-            (self.weight1, (wide, len(self.used))),
-            *((vector, (wide,)) for vector in (self.bias1, self.gain, self.shift)),
-            (self.weight2, (narrow, wide)),
-            (self.weight3, (self.classes, narrow)),
+            (self.weight1, (units1, len(self.used))),
+            *((vector, (units1,)) for vector in (self.bias1, self.gain, self.shift)),
+            (self.weight2, (units2, units1)),
+            (self.weight3, (self.classes, units2)),
         ]
         in_order = (np.diff(self.used, prepend=-1, append=self.bands) > 0).all()
         if not in_order or any(array.shape != shape or not array.size for array, shape in shapes):
@@ -52,7 +54,7 @@ class Student:
         return len(self.bias3)
 
     def resampled(self, resampling: Resampling) -> "Student":
-        """The same network for another sensor's spectra, with the resampling in its first layer."""
+        """Return this network adapted to another sensor, by resampling in its first layer."""
         matrix, mean = resampling.matrix, resampling.spread_back(self.mean)
         bias = self.bias1 + self.weight1 @ (matrix @ mean - self.mean)
         weight1, bias1 = (x.astype(np.float32) for x in (self.weight1 @ matrix, bias))

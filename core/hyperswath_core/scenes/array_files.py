@@ -1,4 +1,4 @@
-"""Opening MATLAB and NumPy files. A flat array opens as one band, for masks and references."""
+"""Opening MATLAB and NumPy files. A 2-D array opens as one band, for masks and references."""
 
 import math
 import re
@@ -19,10 +19,13 @@ from hyperswath_core.sensor.bands import Bands
 from hyperswath_core.sensor.wavelength_units import in_nanometres
 
 WAVELENGTHS = re.compile(r"wave|lambda|(^|[._])wv?l", re.I)
-PICTURE_BANDS = 4  # a cube with no more is a preview, if there is one with more
+# A cube with at most this many bands is taken for an ordinary picture, and is passed over if the
+# file also holds a cube with more.
+PICTURE_BANDS = 4
 
 
 def open_npy(path: Path, ranks: Sequence[int]) -> Scene:
+    """Memory-map a .npy file. `ranks` lists the numbers of dimensions that are accepted."""
     try:
         array = track_mapping(np.lib.format.open_memmap(path, "r"))
     except (ValueError, EOFError, TokenError) as error:
@@ -35,27 +38,33 @@ def open_npy(path: Path, ranks: Sequence[int]) -> Scene:
 
 
 def open_mat(path: Path, variable: str, ranks: Sequence[int], progress: Progress) -> Scene:
-    """The named variable, or else the only one of the first of the `ranks` that has any."""
+    """Open the named variable of a MATLAB file, or else the only array that is suitable.
+
+    `ranks` lists the accepted numbers of dimensions, in order of preference.
+    """
     import h5py
     from scipy.io import matlab
 
     try:
         if not h5py.is_hdf5(path):
-            # MATLAB stores whole doubles in a smaller type, whose largest would pass for saturated.
+            # MATLAB stores whole-numbered doubles in a smaller integer type. `mat_dtype` restores
+            # them, or that type's largest value would be mistaken for saturation.
             loaded = matlab.loadmat(path, mat_dtype=True, struct_as_record=False)
             arrays = dict(_variables(loaded))
-            name = _choose(path, {k: v.shape for k, v in arrays.items()}, variable, ranks)
+            name = _choose_variable(path, {k: v.shape for k, v in arrays.items()}, variable, ranks)
             return _scene(path, "v5", name, _as_cube(arrays[name]), arrays)
         with h5py.File(path) as file:
             arrays = dict(_variables(file))
-            name = _choose(path, {k: v.shape[::-1] for k, v in arrays.items()}, variable, ranks)
+            name = _choose_variable(
+                path, {k: v.shape[::-1] for k, v in arrays.items()}, variable, ranks
+            )
             return _scene(path, "v7.3", name, _read_hdf5(arrays[name], progress), arrays)
     except (matlab.MatReadError, OSError, IndexError, TypeError, zlib.error) as error:
         raise ValueError(f"it is not a whole MATLAB file ({error}).") from error
 
 
 def _variables(group: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """The real arrays, with those in structs as `struct.field`."""
+    """Yield the name and value of each real array. Those in structs are named `struct.field`."""
     for name in group:
         value = group.get(name)
         if isinstance(value, np.ndarray) and value.dtype == object and value.size == 1:
@@ -68,7 +77,7 @@ def _variables(group: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
             yield prefix + name, value
 
 
-def _choose(
+def _choose_variable(
     path: Path, shapes: Mapping[str, tuple[int, ...]], variable: str, ranks: Sequence[int]
 ) -> str:
     def listed(names: Any) -> str:
@@ -95,7 +104,7 @@ def _choose(
 
 
 def _read_hdf5(stored: Any, progress: Progress) -> Array:
-    """MATLAB writes the axes in reverse."""
+    """Read an HDF5 dataset as a cube. MATLAB stores the axes in reverse order."""
     if stored.ndim == 2:
         return _as_cube(stored[()].T)
     chunk = (stored.chunks or (1, 1, stored.shape[2]))[::-1]
@@ -107,10 +116,10 @@ def _as_cube(array: Array) -> Array:
 
 
 def _scene(path: Path, version: str, name: str, cube: Array, arrays: Mapping[str, Any]) -> Scene:
-    lists = [
+    wavelength_lists = [
         np.array(array, float).ravel()
         for key, array in arrays.items()
         if WAVELENGTHS.search(key) and cube.shape[2] == math.prod(array.shape) in array.shape
     ]
-    bands = Bands(*in_nanometres(lists[0] if lists else None, None))
+    bands = Bands(*in_nanometres(wavelength_lists[0] if wavelength_lists else None, None))
     return Scene(path, cube, bands, storage=f"MATLAB {version}, variable {name}")

@@ -1,4 +1,4 @@
-"""A scene or a model in words."""
+"""Describing a scene in text, for `hyperswath info`."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""Opening ENVI files: finding the pair, checking its size, and mapping the data."""
+"""Opening ENVI files: pairing header and data file, checking the size, and memory-mapping it."""
 
 import gzip
 import logging
@@ -26,14 +26,14 @@ log = logging.getLogger(__name__)
 INTERLEAVE_AXES = {"bil": (0, 2, 1), "bip": (0, 1, 2), "bsq": (2, 0, 1)}
 DATA_TYPES = {"u1": 1, "i2": 2, "i4": 3, "f4": 4, "f8": 5, "u2": 12, "u4": 13, "i8": 14, "u8": 15}
 DATA_SUFFIXES = ("", ".img", ".dat", ".raw", ".bin", ".bil", ".bip", ".bsq", ".hyspex")
-# What cameras and other programs leave beside a scene, under its name.
+# Extensions of the other files that cameras and programs save under a scene's name.
 NOT_DATA = {".hdr", ".png", ".jpg", ".jpeg", ".bmp", ".xml", ".txt", ".log", ".csv", ".json"}
 NOT_DATA |= {".geojson", ".kml", ".kmz", ".sta", ".enp", ".ovr", ".prj", ".nav", ".times", ".lcf"}
 NOT_DATA |= {".hsw", ".mat", ".npy", ".roi", ".zip"}
 
 
 def header_of(data: Path) -> Path | None:
-    """`x.dat.hdr` or else `x.hdr`, in any letter case."""
+    """Find the header of the data file `x.dat`: `x.dat.hdr` or else `x.hdr`, in any letter case."""
     plain = data.with_suffix("") if data.suffix.lower() == ".gz" else data
     stems = data.name, plain.name, plain.stem
     siblings = sorted(files_beside(data, plain.stem), key=lambda path: path.stem not in stems)
@@ -42,7 +42,7 @@ def header_of(data: Path) -> Path | None:
 
 
 def data_file_of(header: Path) -> Path:
-    """The file whose header this is. Of several, one with a usual extension."""
+    """Find the data file that a header describes, preferring one with a usual extension."""
     stem = header.stem.lower()
     found = [
         (rest, path)
@@ -56,7 +56,7 @@ def data_file_of(header: Path) -> Path:
     paths = [path for rest, path in found if rest in DATA_SUFFIXES] or [path for _, path in found]
     paths = [path for path in paths if path.suffix.lower() != ".gz"] or paths
     if not paths:
-        envi_header.read_fields(header)  # a header of another kind is the more useful news
+        envi_header.read_fields(header)  # if this is no ENVI header, raise that error instead
         raise InputError(f"There is no data file beside {header}.")
     if len(paths) > 1:
         listed = ", ".join(path.name for path in paths)
@@ -65,12 +65,17 @@ def data_file_of(header: Path) -> Path:
 
 
 def open_envi(path: Path, data: Path, header: Path, cut_short: bool, progress: Progress) -> Scene:
+    """Open an ENVI scene. `path` is the name that it is known by, in messages too.
+
+    With `cut_short`, a truncated file opens up to its last complete line. A BIL or BIP recording
+    that was never closed does so without it.
+    """
     fields = envi_header.read_fields(header)
-    shape = [_count(fields, key) for key in ("lines", "samples", "bands")]
+    shape = [_whole_number(fields, key) for key in ("lines", "samples", "bands")]
     interleave = fields.get("interleave", "bsq" if shape[2] == 1 else "").split(";")[0]
     if (interleave := interleave.strip().lower()) not in INTERLEAVE_AXES:
         raise ValueError(f"the interleave must be bil, bip or bsq, not {interleave!r}.")
-    dtype, offset = _dtype(fields), _count(fields, "header offset", 0)
+    dtype, offset = _dtype(fields), _whole_number(fields, "header offset", 0)
     if any(fields.get(f"{kind} frame offsets", "").strip("0, ") for kind in ("major", "minor")):
         raise ValueError("frame offsets are not supported; convert it with `gdal_translate`.")
     if not shape[1] or not shape[2]:
@@ -78,24 +83,30 @@ def open_envi(path: Path, data: Path, header: Path, cut_short: bool, progress: P
 
     axes, line_bytes = INTERLEAVE_AXES[interleave], shape[1] * shape[2] * dtype.itemsize
     expected = offset + shape[0] * line_bytes
-    packed = _count(fields, "file compression", 0) or data.suffix.lower() == ".gz"
-    stored = _unzip(data, expected, progress) if packed else _map(data)
+    gzipped = _whole_number(fields, "file compression", 0) or data.suffix.lower() == ".gz"
+    stored = _unzip(data, expected, progress) if gzipped else _map_bytes(data)
     strides = np.empty(3, object)
     strides[list(axes)] = [shape[axes[1]] * shape[axes[2]], shape[axes[2]], 1]
     strides *= dtype.itemsize
-    recording = fields.get("hyperswath recording") == "open" or (cut_short and not shape[0])
+    unfinished_recording = fields.get("hyperswath recording") == "open" or (
+        cut_short and not shape[0]
+    )
     if len(stored) != expected:
-        last = (shape[1] - 1) * strides[1] + (shape[2] - 1) * strides[2] + dtype.itemsize
-        whole = max(0, (len(stored) - offset - last) // max(1, strides[0]) + 1)
+        line_extent_bytes = (
+            (shape[1] - 1) * strides[1] + (shape[2] - 1) * strides[2] + dtype.itemsize
+        )
+        whole_lines = max(0, (len(stored) - offset - line_extent_bytes) // max(1, strides[0]) + 1)
         short = len(stored) < expected
-        if not (recording and interleave != "bsq") and not (short and cut_short and whole):
-            advice = f" If it was cut short, --cut-short opens its {whole} whole lines."
+        if not (unfinished_recording and interleave != "bsq") and not (
+            short and cut_short and whole_lines
+        ):
+            advice = f" If it was cut short, --cut-short opens its {whole_lines} whole lines."
             raise ValueError(
                 f"the header calls for {expected:,} bytes and {data.name} has {len(stored):,}"
-                f"{' once unpacked' if packed else ''}.{advice if short and whole else ''}"
+                f"{' once unpacked' if gzipped else ''}.{advice if short and whole_lines else ''}"
             )
-        log.warning("%s was cut short; using its %d whole lines.", path, whole)
-        shape[0] = whole
+        log.warning("%s was cut short; using its %d whole lines.", path, whole_lines)
+        shape[0] = whole_lines
     if not shape[0]:
         raise ValueError("it holds no whole line.")
     order = "big" if dtype.str[0] == ">" else "little"
@@ -107,11 +118,11 @@ def open_envi(path: Path, data: Path, header: Path, cut_short: bool, progress: P
         grid_of_header(fields),
         f"ENVI, {interleave.upper()}, {order}-endian, in {data.name}",
         envi_header.names(fields),
-        in_place=not packed,
+        in_place=not gzipped,
     )
 
 
-def _count(fields: Mapping[str, str], key: str, default: int | None = None) -> int:
+def _whole_number(fields: Mapping[str, str], key: str, default: int | None = None) -> int:
     value = float(envi_header.number(fields, key, default))
     if value < 0 or not value.is_integer():
         raise ValueError(f"`{key}` must be a whole number, not {fields[key]}.")
@@ -119,7 +130,7 @@ def _count(fields: Mapping[str, str], key: str, default: int | None = None) -> i
 
 
 def _dtype(fields: Mapping[str, str]) -> np.dtype[Any]:
-    code, order = _count(fields, "data type"), _count(fields, "byte order", 0)
+    code, order = _whole_number(fields, "data type"), _whole_number(fields, "byte order", 0)
     kinds = {number: kind for kind, number in DATA_TYPES.items()}
     if code not in kinds:
         raise ValueError(f"data type {code} is {'complex' if code in (6, 9) else 'unknown'}.")
@@ -128,15 +139,15 @@ def _dtype(fields: Mapping[str, str]) -> np.dtype[Any]:
     return np.dtype("<>"[order] + kinds[code])
 
 
-def _map(data: Path) -> Array:
+def _map_bytes(data: Path) -> Array:
     return track_mapping(np.memmap(data, "u1", "r")) if data.stat().st_size else np.empty(0, "u1")
 
 
 def _unzip(data: Path, expected: int, progress: Progress) -> Array:
-    """The bytes, mapped from a temporary file, since gzip cannot be read from the middle."""
+    """Decompress into a temporary file and map its bytes, since gzip has no random access."""
     with gzip.open(data) as source, TemporaryFile() as plain:
         try:
-            with suppress(EOFError):  # the size tells
+            with suppress(EOFError):  # the caller detects truncation from the size
                 while plain.tell() <= 2 * expected and plain.write(source.read1(1 << 22)):
                     progress(plain.tell(), expected)
         except (gzip.BadGzipFile, zlib.error) as error:

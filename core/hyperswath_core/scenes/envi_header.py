@@ -1,4 +1,4 @@
-"""An ENVI header's fields, and what they say of the bands and values."""
+"""Parsing an ENVI header's fields, and reading the bands and calibration from them."""
 
 import re
 from collections.abc import Mapping
@@ -16,16 +16,16 @@ from hyperswath_core.sensor.wavelength_units import (
 )
 
 LARGEST_HEADER = 16 << 20
-SATURATION = "hyperswath saturation"  # ENVI has no field for it
+SATURATION = "hyperswath saturation"  # our own field, since ENVI has none for the saturation level
 COMMENT = re.compile(r"^[ \t]*;[^\n}]*", re.M)
 FIELD = re.compile(r"^([^=\n]*)=(?:\s*\{((?:[^{}]|\{[^{}]*\})*)\}|(.*))", re.M)
 NANOMETRES |= {"ang": 0.1, "cm": 1e7, "cent": 1e7, "met": 1e9}
-# As GDAL names bands: `376.44 Nanometers`, or `Band 1 (0.4174 Micrometers)`.
+# A wavelength in a band name from GDAL: `376.44 Nanometers` or `Band 1 (0.4174 Micrometers)`.
 NAMED_CENTRE = re.compile(r"(?:^|\()(\d+\.?\d*) ?(n[ma]\w*|um|micro\w+)\)?$", re.I)
 
 
 def read_fields(header: Path) -> dict[str, str]:
-    """The fields that have a value, with lower-case names and no braces."""
+    """Return the fields that have a value, with names in lower case and braces removed."""
     if header.stat().st_size > LARGEST_HEADER:
         raise InputError(f"{header} is over {LARGEST_HEADER >> 20} MB, so it is not a header.")
     text = COMMENT.sub("", header.read_text("utf-8-sig", "replace"))
@@ -43,6 +43,7 @@ def read_fields(header: Path) -> dict[str, str]:
 
 
 def number(fields: Mapping[str, str], key: str, default: float | None = None) -> float:
+    """Return a field as a number. A missing field is an error unless there is a `default`."""
     if key not in fields and default is not None:
         return default
     try:
@@ -54,6 +55,7 @@ def number(fields: Mapping[str, str], key: str, default: float | None = None) ->
 
 
 def names(fields: Mapping[str, str]) -> tuple[str, ...]:
+    """Return the header's class names or, if it has none, its band names."""
     listed = fields.get("class names") or fields.get("band names")
     return tuple(name.strip() for name in listed.split(",")) if listed else ()
 

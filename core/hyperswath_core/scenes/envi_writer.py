@@ -14,7 +14,7 @@ from hyperswath_core.scenes.envi import DATA_TYPES, INTERLEAVE_AXES
 
 
 def envi_list(values: Sequence[Any] | Array) -> str:
-    """Values in braces. ENVI has no escapes, so its own punctuation in a name becomes `_`."""
+    """Format values as an ENVI list. ENVI has no escapes, so its own punctuation becomes `_`."""
     return "{" + ", ".join(re.sub(r"[{},=\r\n]", "_", str(value)) for value in values) + "}"
 
 
@@ -41,7 +41,7 @@ def envi_writer(
 ) -> Iterator[Callable[[Array], None]]:
     """Yield a function that appends (lines, samples, bands), as BIL or BIP, to `NAME.img`.
 
-    Both files take their places when the block succeeds.
+    The header and data file appear under their final names only if the `with` block succeeds.
     """
     lines, last = 0, np.empty((0, 0, 0), np.float32)
 

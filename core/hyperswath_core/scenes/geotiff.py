@@ -21,15 +21,17 @@ CACHE_BYTES = 64 << 20  # GDAL's default is a share of the machine's memory
 
 
 def open_geotiff(path: Path, data: Path, header: Path | None, progress: Progress) -> Scene:
-    """An ENVI header beside it, as ENVI writes one, adds what the TIFF does not say."""
+    """Open a GeoTIFF. If ENVI wrote a `header` for it, that header's fields are used too."""
     with gdal() as rasterio, rasterio.Env(GDAL_CACHEMAX=CACHE_BYTES):
         try:
             with rasterio.open(data.resolve(), driver="GTiff") as source:
-                beside = envi_header.read_fields(header) if header else {}
-                fits = envi_header.number(beside, "bands", 0) == source.count
-                ours = fits and "tif" in beside.get("file type", "").lower()
-                fields = _fields(source) | (beside if ours else {})
-                cube, in_place = _cube(source, data, progress)
+                header_fields = envi_header.read_fields(header) if header else {}
+                same_band_count = envi_header.number(header_fields, "bands", 0) == source.count
+                describes_tiff = (
+                    same_band_count and "tif" in header_fields.get("file type", "").lower()
+                )
+                fields = _fields(source) | (header_fields if describes_tiff else {})
+                cube, in_place = _read_cube(source, data, progress)
                 return Scene(
                     path,
                     cube,
@@ -45,7 +47,7 @@ def open_geotiff(path: Path, data: Path, header: Path | None, progress: Progress
 
 
 def _fields(source: Any) -> dict[str, str]:
-    """GDAL's metadata under ENVI's names."""
+    """Return GDAL's metadata as ENVI header fields."""
     tags = [{k.lower(): v for k, v in source.tags(band).items()} for band in source.indexes]
     imagery = [source.tags(band, ns="IMAGERY") for band in source.indexes]
     lists = {key: [band.get(key, "") for band in tags] for key in ("wavelength", "fwhm", "bbl")}
@@ -66,15 +68,15 @@ def _fields(source: Any) -> dict[str, str]:
     return fields
 
 
-def _cube(source: Any, data: Path, progress: Progress) -> tuple[Array, bool]:
-    """The values, and whether they are mapped in place."""
+def _read_cube(source: Any, data: Path, progress: Progress) -> tuple[Array, bool]:
+    """Return the cube, and whether it is memory-mapped directly from the TIFF file."""
     if source.dtypes[0].startswith("complex"):
         raise ValueError("its values are complex.")
     if source.count == 1 and len(source.subdatasets) > 1:
         raise ValueError("its bands are separate pages; merge them with `gdal_merge -separate`.")
     shape, dtype = (*source.shape, source.count), np.dtype(source.dtypes[0])
     by_pixel = source.tags(ns="IMAGE_STRUCTURE").get("INTERLEAVE") == "PIXEL"
-    if offset := _plain_offset(source, by_pixel, data.stat().st_size):
+    if offset := _contiguous_offset(source, by_pixel, data.stat().st_size):
         with data.open("rb") as file:
             dtype = dtype.newbyteorder("<" if file.read(2) == b"II" else ">")
         if by_pixel:
@@ -90,18 +92,18 @@ def _cube(source: Any, data: Path, progress: Progress) -> tuple[Array, bool]:
     return unpack(read, shape, chunk, dtype, progress), False
 
 
-def _plain_offset(source: Any, by_pixel: bool, file_bytes: int) -> int:
-    """Where the values start if they lie whole, in order and uncompressed; else 0."""
+def _contiguous_offset(source: Any, by_pixel: bool, file_bytes: int) -> int:
+    """Return the values' byte offset if they are contiguous, in order and uncompressed; else 0."""
     rows, width = source.block_shapes[0]
     if source.compression or width != source.width or source.tags(1, ns="IMAGE_STRUCTURE"):
         return 0
     row_bytes = width * np.dtype(source.dtypes[0]).itemsize * (source.count if by_pixel else 1)
-    start = at = int(source.get_tag_item("BLOCK_OFFSET_0_0", "TIFF", 1) or 0)
+    start = next_offset = int(source.get_tag_item("BLOCK_OFFSET_0_0", "TIFF", 1) or 0)
     for band in source.indexes[: 1 if by_pixel else None]:
         for strip, first in enumerate(range(0, source.height, rows)):
-            if source.get_tag_item(f"BLOCK_OFFSET_0_{strip}", "TIFF", band) != str(at):
+            if source.get_tag_item(f"BLOCK_OFFSET_0_{strip}", "TIFF", band) != str(next_offset):
                 return 0
-            at += row_bytes * min(rows, source.height - first)
-    if at > file_bytes:
-        raise ValueError(f"its strips call for {at:,} bytes and it has {file_bytes:,}.")
+            next_offset += row_bytes * min(rows, source.height - first)
+    if next_offset > file_bytes:
+        raise ValueError(f"its strips call for {next_offset:,} bytes and it has {file_bytes:,}.")
     return start

@@ -1,4 +1,4 @@
-"""The files that we have mapped into memory, so that a long-lived process can let go of them."""
+"""Tracking memory-mapped files, so that a long-lived process can release their pages."""
 
 import mmap
 import threading
@@ -14,14 +14,17 @@ _lock = threading.Lock()
 
 
 def track_mapping(array: "np.memmap[Any, Any]") -> Array:
-    """A plain view of a mapped file, which must not be copy-on-write."""
+    """Register a memmap for `release_pages`, and return it as a plain array.
+
+    The mapping must not be copy-on-write, since releasing its pages would discard the changes.
+    """
     with _lock:
         _mappings.add(array.base)
     return np.asarray(array)
 
 
 def release_pages() -> None:
-    """Take their pages out of the resident set. They stay cached, and come back when touched."""
+    """Drop all tracked files' pages from resident memory. They stay cached and reload on use."""
     with _lock:
         mappings = list(_mappings)
     for mapping in mappings if hasattr(mmap, "MADV_DONTNEED") else ():

@@ -1,4 +1,4 @@
-"""Opening a scene of any format, with its references and locations."""
+"""Opening a scene of any format, with its dark and white references and per-pixel locations."""
 
 import logging
 import re
@@ -31,7 +31,7 @@ PLACEHOLDERS = "{folder}|{name}"
 
 @dataclass(frozen=True)
 class SceneOptions:
-    """What the user says about a scene. It takes the place of what the scene's file says."""
+    """The user's settings for opening a scene. They override what the scene's file says."""
 
     dark: Path | None = None
     white: Path | None = None
@@ -42,14 +42,14 @@ class SceneOptions:
     cut_short: bool = False
 
     def for_scene(self, path: Path) -> "SceneOptions":
-        """With the scene's own `{folder}` and `{name}` in the paths."""
-        words = {"{folder}": str(path.parent), "{name}": stem_of(path)}
+        """Return a copy whose paths have `{folder}` and `{name}` filled in for this scene."""
+        substitutions = {"{folder}": str(path.parent), "{name}": stem_of(path)}
         return map_paths(
-            self, lambda file: Path(re.sub(PLACEHOLDERS, lambda m: words[m[0]], str(file)))
+            self, lambda file: Path(re.sub(PLACEHOLDERS, lambda m: substitutions[m[0]], str(file)))
         )
 
     def check_for(self, scenes: int) -> None:
-        """Refuse at once what would be wrong for every scene."""
+        """Raise InputError at once for options that would fail on all of this many scenes."""
         Calibration(scale=1 if self.scale is None else self.scale, saturation=self.saturation)
         check_both_or_neither(self.dark, self.white)
         for path in filter(None, (self.dark, self.white, self.wavelengths, self.locations)):
@@ -61,7 +61,10 @@ class SceneOptions:
             )
 
     def open(self, path: Path, progress: Progress = no_progress, pictures: bool = True) -> Scene:
-        """`pictures` says whether a file of so few bands is a scene too."""
+        """Open a scene with these options.
+
+        If `pictures` is false, a file of at most PICTURE_BANDS bands raises NotASceneError.
+        """
         scene = open_raster(path, (3,) if pictures else (3, 2), self.cut_short, progress)
         if not pictures and scene.cube.shape[2] <= PICTURE_BANDS:
             raise NotASceneError(f"Left out {path}, which is a mask or a picture.")
@@ -90,6 +93,7 @@ class SceneOptions:
 def open_scene(
     path: Path, dark: Path | None = None, white: Path | None = None, **others: Any
 ) -> Scene:
+    """Open a scene. The keyword arguments are the other fields of SceneOptions."""
     return SceneOptions(dark, white, **others).open(path)
 
 
@@ -99,8 +103,12 @@ def _reference_for(
     if file is None:
         return None
     if (mean := file.mean(saturation)).shape != scene.cube.shape[1:]:
-        theirs, ours = ("{} samples of {} bands".format(*x.shape[-2:]) for x in (mean, scene.cube))
-        raise InputError(f"The reference {file.path} has {theirs}, and {scene.path} has {ours}.")
+        reference_size, scene_size = (
+            "{} samples of {} bands".format(*x.shape[-2:]) for x in (mean, scene.cube)
+        )
+        raise InputError(
+            f"The reference {file.path} has {reference_size}, and {scene.path} has {scene_size}."
+        )
     return mean
 
 
@@ -115,7 +123,10 @@ def _location_grid(file: Scene, scene: Scene) -> LocationGrid:
 
 
 def locations_beside(path: Path) -> Iterator[Path]:
-    """AVIRIS-NG puts `loc` in the place of `rdn` or of `img` in the scene's name."""
+    """Yield the location files that belong to a scene by AVIRIS-NG's naming convention.
+
+    Such a file has the scene's name with `_loc` in place of `_img` or `_rdn`.
+    """
     for part in ("_img", "_rdn"):
         before, found, after = path.name.rpartition(part)
         if found and (file := path.with_name(f"{before}_loc{after}")).is_file():

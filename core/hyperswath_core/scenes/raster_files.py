@@ -20,13 +20,13 @@ SUFFIXES = (".hdr", ".gz", ".mat", ".npy", *TIFF_SUFFIXES, *filter(None, DATA_SU
 
 
 def file_and_variable(path: Path) -> tuple[Path, str]:
-    """`x.mat:name` picks a variable."""
+    """Split `x.mat:name` into the file and its MATLAB variable, which is "" for other paths."""
     named = re.fullmatch(r"(.*\.mat):([\w.]+)", path.name, re.I)
     return (path.with_name(named[1]), named[2]) if named else (path, "")
 
 
 def files_of(path: Path) -> list[Path]:
-    """Those that opening it would read, the data first; as far as they can be found."""
+    """Return the existing files that opening `path` would read, with the data file first."""
     path, header = file_and_variable(path)[0], None
     with suppress(ValueError, OSError):
         if path.suffix.lower() not in (".mat", ".npy"):
@@ -42,7 +42,7 @@ def files_of(path: Path) -> list[Path]:
 
 
 def stem_of(path: Path) -> str:
-    """The name that a scene's files share: `x` for `x.hdr`, `x.img.gz` and `x.dat.hdr`."""
+    """Return the name that a scene's files share: `x` for `x.hdr`, `x.img.gz` and `x.dat.hdr`."""
     name = file_and_variable(path)[0].name
     return re.sub(rf"(?<=.)({'|'.join(map(re.escape, SUFFIXES))})+$", "", name, flags=re.I)
 
@@ -53,7 +53,10 @@ def open_raster(
     cut_short: bool = False,
     progress: Progress = no_progress,
 ) -> Scene:
-    """One file as it stands. `ranks` are those of the arrays to take."""
+    """Open a file as it is stored, with no references or scene options applied.
+
+    `ranks` lists the numbers of dimensions that a MATLAB or NumPy array may have.
+    """
     path, variable = file_and_variable(path)
     if not path.is_file():
         if os.path.lexists(path) or not path.parent.is_dir() or not (header := header_of(path)):

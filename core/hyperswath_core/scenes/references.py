@@ -14,12 +14,12 @@ VALUES_AT_ONCE = 1 << 23
 
 
 class ReferenceAverage:
-    """The mean of some lines, without the values that `calibration` calls saturated or fill."""
+    """A running mean of lines that skips saturated and fill values, as `calibration` defines."""
 
     def __init__(self, samples: int, bands: int, calibration: Calibration) -> None:
         self._calibration = calibration
         self._total, self._count = np.zeros((2, samples, bands))
-        self.highest = 0.0  # of the values that went into the mean
+        self.highest = 0.0  # the largest value that went into the mean
 
     def add(self, lines: Array) -> None:
         for span in spans(len(lines), max(1, VALUES_AT_ONCE // self._total.size)):
@@ -30,7 +30,10 @@ class ReferenceAverage:
 
     @cached_property
     def mean(self) -> Array:
-        """Float64 (samples, bands), once all lines are in. NaN where no line had a usable value."""
+        """The float64 (samples, bands) mean, with NaN where no line had a usable value.
+
+        It is cached, so read it only after all lines have been added.
+        """
         return np.asarray(self._total / np.where(self._count, self._count, np.nan))
 
 
@@ -42,7 +45,10 @@ class ReferenceFile:
         self._averages: dict[float | None, ReferenceAverage] = {None: self._read(None)}
 
     def mean(self, saturation: float | None = None) -> Array:
-        """Without saturated values. Only a file that reaches that level is read again."""
+        """Return the mean without saturated values.
+
+        The file is read again only if it has a value that reaches `saturation`.
+        """
         if saturation is not None and saturation > self._averages[None].highest:
             saturation = None
         if saturation not in self._averages:
@@ -53,9 +59,10 @@ class ReferenceFile:
         file = open_raster(self.path, (3, 2))
         lines, stated = file.cube, file.calibration
         if lines.shape[2] == 1 and not file.storage.startswith("ENVI"):
-            lines = lines.transpose(2, 0, 1)  # a flat array is one line of (samples, bands)
+            lines = lines.transpose(2, 0, 1)  # a 2-D array is one line of (samples, bands)
         if len(lines) == 1 and lines.dtype.kind == "f":
-            # A finished mean, which may have been scaled past the level, as for a grey panel.
+            # One line of floats is already a mean. It may have been scaled above the saturation
+            # level, as for a grey panel, so higher values are kept.
             calibration = replace(stated, ignore=stated.ignore or saturation)
         else:
             calibration = replace(stated, saturation=saturation or stated.saturation)

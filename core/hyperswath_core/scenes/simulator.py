@@ -45,10 +45,13 @@ class SimulatedFlight:
 
 
 def simulate_flight(lines: int, samples: int, bands: int = 96, seed: int = 0) -> SimulatedFlight:
-    """The camera depends on `samples` and `bands` alone; `seed` changes the ground and noise."""
+    """Simulate a flight's raw counts, references and targets.
+
+    The camera depends only on `samples` and `bands`. `seed` changes the ground and the noise.
+    """
     rng, nm = np.random.default_rng(seed), np.linspace(400, 1000, bands)
     ground, tarps = _spectra(nm)
-    reflectance = _cover(lines, samples, rng) @ ground
+    reflectance = _ground_fractions(lines, samples, rng) @ ground
 
     cells = np.indices((max(1, lines // TARGET_SPACING), max(1, samples // TARGET_SPACING)))
     corners = TARGET_SPACING * cells.reshape(2, -1).T
@@ -70,7 +73,7 @@ def simulate_flight(lines: int, samples: int, bands: int = 96, seed: int = 0) ->
 
 
 def _spectra(nm: Array) -> tuple[Array, Array]:
-    """Four crops and soils, a road and water; and the tarps."""
+    """Return the spectra of the ground (four crops and soils, a road, water) and of the tarps."""
 
     def bump(centre: float, width: float) -> Array:
         return np.asarray(np.exp(-(((nm - centre) / width) ** 2)))
@@ -93,8 +96,8 @@ def _spectra(nm: Array) -> tuple[Array, Array]:
     return np.array(ground), np.array(tarps)
 
 
-def _cover(lines: int, samples: int, rng: np.random.Generator) -> Array:
-    """Each ground material's share of each pixel: a patchwork of fields, a road and a river."""
+def _ground_fractions(lines: int, samples: int, rng: np.random.Generator) -> Array:
+    """Return each ground material's share of each pixel: fields, a road and a river."""
     down, across = np.indices((lines, samples))
     row = ((down + 0.2 * across) // 34).astype(int)
     column = ((across - 0.2 * down + lines + rng.uniform(0, 40, row.max() + 1)[row]) // 46).astype(

@@ -23,7 +23,11 @@ def unpack(
     dtype: np.dtype[Any],
     progress: Progress,
 ) -> Array:
-    """Read each chunk of (lines, samples, bands) once, into a mapped temporary file if large."""
+    """Copy a chunked cube into an array, reading each chunk once.
+
+    `read` takes slices of lines, samples and bands. A cube larger than BLOCK_BYTES goes into a
+    memory-mapped temporary file.
+    """
     size = math.prod(shape) * dtype.itemsize
     if size <= BLOCK_BYTES:
         return read(*(slice(0, length) for length in shape))

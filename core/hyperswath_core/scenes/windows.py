@@ -9,14 +9,15 @@ from hyperswath_core.sensor.calibration import Calibration
 def windows(
     cube: Array, corners: Array, shape: tuple[int, int], calibration: Calibration, used: Array
 ) -> Array:
-    """Calibrated (windows, *shape, used bands), given each window's first line and sample.
+    """Return calibrated windows as (windows, *shape, used bands).
 
-    A window may reach past the cube's edges, and is NaN there.
+    `corners` holds each window's first line and sample. A window may reach past the cube's edges,
+    and is NaN there.
     """
-    # Zeros make an invalid pixel, so whatever is not filled in becomes NaN.
+    # An all-zero pixel is invalid, so calibration turns whatever is not filled in into NaN.
     raw, (lines, samples) = np.zeros((len(corners), *shape, cube.shape[2]), cube.dtype), shape
     for window, (top, left) in zip(raw, corners.tolist(), strict=True):
         inside = cube[max(top, 0) : max(top + lines, 0), max(left, 0) : max(left + samples, 0)]
         window[max(-top, 0) :, max(-left, 0) :][: len(inside), : inside.shape[1]] = inside
-    across = (corners[:, 1, None, None] + np.arange(samples)).clip(0, cube.shape[1] - 1)
-    return calibration.apply(raw, used, across)
+    sample_indices = (corners[:, 1, None, None] + np.arange(samples)).clip(0, cube.shape[1] - 1)
+    return calibration.apply(raw, used, sample_indices)

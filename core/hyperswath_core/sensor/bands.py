@@ -10,11 +10,11 @@ from hyperswath_core.errors import InputError
 
 @dataclass(frozen=True, eq=False)
 class Bands:
-    """A sensor; one entry per band, used or not."""
+    """A sensor's bands. Each array has one entry per band, whether or not a model uses it."""
 
     wavelength_nm: Array | None = None
     fwhm_nm: Array | None = None
-    good: Array | None = None  # a mask, from the header's `bbl`
+    good: Array | None = None  # false for a bad band, as in an ENVI header's bad band list, `bbl`
 
     def __post_init__(self) -> None:
         lists = [x for x in (self.wavelength_nm, self.fwhm_nm, self.good) if x is not None]
@@ -28,6 +28,7 @@ def describe_wavelengths(bands: Bands) -> str:
 
 
 def describe_band_numbers(indices: Array) -> str:
+    """Return the count and ranges of some band indices, as in `4 (0-2, 7, counted from 0)`."""
     if not len(indices):
         return "none"
     runs = np.split(indices, np.flatnonzero(np.diff(indices) > 1) + 1)

@@ -1,4 +1,8 @@
-"""From stored values to the model's units, and which pixels are valid."""
+"""Converting stored values to the model's units, and deciding which pixels are valid.
+
+An element is one (sample, band) position on the sensor. It is dead if the white reference is not
+clearly above the dark one there.
+"""
 
 import logging
 from dataclasses import dataclass
@@ -15,16 +19,17 @@ log = logging.getLogger(__name__)
 
 # Values of this size or more are fill, such as -3.4e38, and would overflow FP32 when squared.
 LARGEST_VALUE = 1e12
-# White is clearly above dark when the gap is over this share of the band's median gap, and over
-# the second share of the median of all bands.
-LEAST_SPAN, LEAST_SPAN_OF_ALL = 0.01, 0.001
+# An element's span is white minus dark. The element is dead unless its span exceeds both of these
+# fractions: the first of its band's median span, and the second of the median over all bands.
+MIN_SPAN_OF_BAND, MIN_SPAN_OF_ALL_BANDS = 0.01, 0.001
 WHOLE_LINE = slice(None)
-STRIP_VALUES = 1 << 17  # so many are calibrated at once, to keep them in the processor's cache
+# The number of values to calibrate at once, so that they stay in the CPU cache.
+STRIP_VALUES = 1 << 17
 
 
 @dataclass(frozen=True, eq=False)
 class Calibration:
-    """Reflectance is `(raw - dark) / (white - dark)`, or `raw / scale` without references.
+    """Converts raw values to `(raw - dark) / (white - dark)`, or without references `raw / scale`.
 
     A pixel is invalid when all its used bands are zero, or when one of them is not finite, is
     saturated, equals `ignore`, or comes from a dead element. An `ignore` of zero adds nothing to
@@ -51,7 +56,7 @@ class Calibration:
 
     @property
     def samples(self) -> int | None:
-        """The line width that the references fix, if there are any."""
+        """The line width that the references require, or None if there are no references."""
         return None if self.dark is None else len(self.dark)
 
     def check(self, bands: int, used: Array) -> None:
@@ -76,14 +81,17 @@ class Calibration:
 
     @cached_property
     def _span(self) -> Array:
+        """White minus dark as (samples, bands), with NaN at dead elements."""
         span = np.asarray(self.white, np.float64) - np.asarray(self.dark, np.float64)
         span[~np.isfinite(span)] = 0
-        usual = np.median(span, axis=0).clip(0)
-        least = np.maximum(LEAST_SPAN * usual, LEAST_SPAN_OF_ALL * np.median(usual))
-        return np.where(span > least, span, np.nan)
+        band_median = np.median(span, axis=0).clip(0)
+        min_span = np.maximum(
+            MIN_SPAN_OF_BAND * band_median, MIN_SPAN_OF_ALL_BANDS * np.median(band_median)
+        )
+        return np.where(span > min_span, span, np.nan)
 
     def affine(self, used: Array) -> tuple[Array, Array]:
-        """Float64 `gain, offset` for `raw * gain + offset`, each (samples or 1, used bands).
+        """Return float64 `gain, offset` for `raw * gain + offset`, each (samples or 1, used bands).
 
         Both are NaN at a dead element. Every back end calibrates with these.
         """
@@ -93,50 +101,53 @@ class Calibration:
         return gain, self.dark[:, used] * -gain
 
     def limits(self, dtype: np.dtype[Any]) -> tuple[float, float]:
-        """The level from which `dtype` is saturated, and the value to ignore (NaN for none)."""
+        """Return the value at which `dtype` saturates, and the value to ignore (NaN for none)."""
         top = np.iinfo(dtype).max if dtype.kind in "iu" else np.inf
         saturation = top if self.saturation is None else min(self.saturation, top)
         ignore = self.ignore if self.ignore and abs(self.ignore) < LARGEST_VALUE else np.nan
         return float(min(saturation, LARGEST_VALUE)), ignore
 
     def usable(self, raw: Array) -> Array:
-        """Which stored values are finite, not saturated and not to be ignored."""
+        """Return a mask of the stored values that are finite, not saturated and not fill."""
         with np.errstate(over="ignore"):
-            return _usable(raw.astype(np.float32, copy=False), *self.limits(raw.dtype))
+            return _usable_values(raw.astype(np.float32, copy=False), *self.limits(raw.dtype))
 
     def apply(self, raw: Array, used: Array, samples: slice | Array = WHOLE_LINE) -> Array:
-        """The used bands of (..., samples, bands) in float32, all NaN at an invalid pixel."""
-        runs = _runs(used)
+        """Calibrate the used bands of (..., samples, bands) to float32. Invalid pixels become NaN.
+
+        `samples` says which samples of the line `raw` holds.
+        """
+        ranges = _band_ranges(used)
         with np.errstate(all="ignore"):
-            values = _joined(raw, runs)
-            valid = _valid(values, *self.limits(raw.dtype))
-            valid &= ~self._convert(values, runs, samples).any(-1)
+            values = _gather_bands(raw, ranges)
+            valid = _valid_pixels(values, *self.limits(raw.dtype))
+            valid &= ~self._convert(values, ranges, samples).any(-1)
         values[~valid] = np.nan
         return values
 
     def apply_by_band(self, raw: Array, bands: Array, samples: slice = WHOLE_LINE) -> Array:
-        """Like `apply`, for people to look at: a bad value is NaN in its own band alone.
+        """Calibrate for display. Unlike in `apply`, a bad value becomes NaN in its own band only.
 
-        `raw` is (lines, samples, bands), and holds only these bands and samples.
+        `raw` is (lines, samples, bands), and holds only the given `bands` and `samples`.
         """
-        values, runs = np.empty(raw.shape, np.float32), _runs(bands)
+        values, ranges = np.empty(raw.shape, np.float32), _band_ranges(bands)
         for strip in spans(len(raw), max(1, STRIP_VALUES // max(1, raw[:1].size))):
             part = values[strip]
             with np.errstate(all="ignore"):
                 part[...] = raw[strip]
-                usable = _usable(part, *self.limits(raw.dtype)) & _not_blank(part)[..., None]
-                self._convert(part, runs, samples)
+                usable = _usable_values(part, *self.limits(raw.dtype)) & _not_blank(part)[..., None]
+                self._convert(part, ranges, samples)
             if not usable.all():
                 part[~usable] = np.nan
         return values
 
-    def _convert(self, values: Array, runs: list[slice], samples: slice | Array) -> Array:
-        """Turn stored values into the model's units, in place. Gives a mask of dead elements."""
+    def _convert(self, values: Array, ranges: list[slice], samples: slice | Array) -> Array:
+        """Convert stored values to the model's units in place. Return a mask of dead elements."""
         if self.dark is None:
             if self.scale != 1:
                 values *= np.float32(1 / self.scale)
             return np.zeros(1, bool)
-        gain, offset = (_joined(each[samples], runs) for each in self._affine_float32)
+        gain, offset = (_gather_bands(each[samples], ranges) for each in self._affine_float32)
         values *= gain
         values += offset
         return np.asarray(np.isnan(gain))
@@ -152,31 +163,36 @@ def check_both_or_neither(dark: object, white: object) -> None:
         raise InputError("Give both a dark and a white reference, or neither.")
 
 
-def _runs(used: Array) -> list[slice]:
-    """NumPy copies runs of bands several times faster than it picks them by index."""
+def _band_ranges(used: Array) -> list[slice]:
+    """Group consecutive bands into slices, which NumPy copies several times faster than indices."""
     starts = np.flatnonzero(used[1:] != used[:-1] + 1) + 1
     return [slice(used[a], used[b - 1] + 1) for a, b in pairwise([0, *starts, len(used)])]
 
 
-def _joined(values: Array, runs: list[slice]) -> Array:
-    out = np.empty((*values.shape[:-1], sum(run.stop - run.start for run in runs)), np.float32)
-    return np.concatenate([values[..., run] for run in runs], -1, out, casting="unsafe")
+def _gather_bands(values: Array, ranges: list[slice]) -> Array:
+    out = np.empty(
+        (*values.shape[:-1], sum(band_range.stop - band_range.start for band_range in ranges)),
+        np.float32,
+    )
+    return np.concatenate(
+        [values[..., band_range] for band_range in ranges], -1, out, casting="unsafe"
+    )
 
 
-def _usable(values: Array, saturation: float, ignore: float) -> Array:
+def _usable_values(values: Array, saturation: float, ignore: float) -> Array:
     return np.asarray((values > -LARGEST_VALUE) & (values < saturation) & (values != ignore))
 
 
 def _not_blank(values: Array) -> Array:
-    """Which pixels have a band that is not zero. The middle band usually shows it for all."""
+    """Return a mask of the pixels with a nonzero band. The middle band usually decides it."""
     filled = values[..., values.shape[-1] // 2] != 0
     return np.asarray(filled if filled.all() else (values != 0).any(-1))
 
 
-def _valid(values: Array, saturation: float, ignore: float) -> Array:
+def _valid_pixels(values: Array, saturation: float, ignore: float) -> Array:
     valid = _not_blank(values)
     # The range of the whole array is quick to find, and usually shows that all of it is usable.
     low, high = values.min(initial=0), values.max(initial=0)
     if not (low > -LARGEST_VALUE and high < saturation) or low <= ignore <= high:
-        valid &= _usable(values, saturation, ignore).all(-1)
+        valid &= _usable_values(values, saturation, ignore).all(-1)
     return np.asarray(valid)

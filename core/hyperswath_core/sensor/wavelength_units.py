@@ -6,6 +6,7 @@ import numpy as np
 
 from hyperswath_core.arrays import Array
 
+# Nanometres per unit, keyed by the start of the unit's name.
 NANOMETRES = {"n": 1.0, "u": 1e3, "\u00b5": 1e3, "\u03bc": 1e3, "mic": 1e3, "mm": 1e6, "mil": 1e6}
 LONGEST_NM = 1e7
 
@@ -13,7 +14,10 @@ LONGEST_NM = 1e7
 def in_nanometres(
     centres: Array | None, widths: Array | None, units: str = ""
 ) -> tuple[Array | None, Array | None]:
-    """Band numbers, and placeholders such as all zeros or 1e308, are no wavelengths."""
+    """Return the band centres and widths in nanometres, or None for those that are unusable.
+
+    Band numbers, and placeholders such as all zeros or 1e308, do not count as wavelengths.
+    """
     if centres is None:
         return None, None
     with np.errstate(all="ignore"):
@@ -35,8 +39,8 @@ def _converted(
         widths = None if widths is None else 1e7 * widths / centres**2
         return (1e7 / centres, widths) if centres.max() < 1e7 else (None, None)
     stated = [v for k, v in NANOMETRES.items() if units.startswith(k)] + [1e9] * (units == "m")
-    # Light that a camera sees lies from 0.1 to 100 micrometres, so size settles an absent unit,
-    # and overrules an impossible one.
+    # Cameras see light from 0.1 to 100 micrometres. So the size of the numbers decides the unit
+    # when none is stated, or when the stated one is impossible.
     factor = next((f for f in (*stated, 1, 1e3, 1e9) if 100 <= f * centres.max() < 1e5), None)
     if factor is None:
         return None, None

@@ -19,7 +19,7 @@ def aster(
     seeds: Seeds = 3,
     json_file: common_options.JsonFile = None,
 ) -> None:
-    """The paper's simulated experiment, on any spectral library."""
+    """Run the paper's simulated experiment on any spectral library."""
     from hyperswath.terminal.progress import progress_bar
     from hyperswath.terminal.tables import show_tables
     from hyperswath_bench.accuracy.aster import Library, aster_accuracy
@@ -42,7 +42,7 @@ def ablation(
     seeds: Seeds = 1,
     json_file: common_options.JsonFile = None,
 ) -> None:
-    """What each part of the method is worth, on scenes split into training and test parts."""
+    """Measure what each part of the method adds, on scenes split into training and test parts."""
     from hyperswath.terminal.progress import progress_bar
     from hyperswath.terminal.tables import show_tables
     from hyperswath_bench.accuracy.ablation import ablate
@@ -65,7 +65,7 @@ def context(
     runs: Annotated[int, typer.Option(min=1, help="Timed runs.")] = 5,
     json_file: common_options.JsonFile = None,
 ) -> None:
-    """Context Mode's speed on one core, beside eager torch and Pixel Mode."""
+    """Time Context Mode on one core, against eager torch and Pixel Mode."""
     from hyperswath.terminal.progress import progress_bar
     from hyperswath.terminal.tables import show_tables
     from hyperswath_bench.hardware import hardware

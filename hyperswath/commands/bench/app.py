@@ -25,7 +25,7 @@ def pixel(
     ] = 500,
     json_file: common_options.JsonFile = None,
 ) -> None:
-    """Measure Hyperswath beside its peers. With no subcommand: Pixel Mode on the CPU."""
+    """Compare Hyperswath with other programs. With no subcommand, time Pixel Mode on the CPU."""
     if context.invoked_subcommand:
         return
     from hyperswath.terminal.progress import progress_bar

@@ -19,7 +19,7 @@ def files(
     folder: Folder = None,
     json_file: common_options.JsonFile = None,
 ) -> None:
-    """Time and memory of info, train and detect on a large file. Linux only."""
+    """Measure the time and memory of info, train and detect on a large file. Linux only."""
     from hyperswath.terminal.progress import progress_bar
     from hyperswath.terminal.tables import show_tables
     from hyperswath_bench.hardware import hardware
@@ -34,11 +34,13 @@ def files(
 
 @app.command()
 def archive(
-    gigabytes: Annotated[float, typer.Option(min=0.01, help="That `detect` is given.")] = 12,
+    gigabytes: Annotated[
+        float, typer.Option(min=0.01, help="How much data `detect` is given.")
+    ] = 12,
     folder: Folder = None,
     json_file: common_options.JsonFile = None,
 ) -> None:
-    """detect and stim on one and two Dask workers, and local cores. Linux only."""
+    """Time detect and stim on one and two Dask workers, and on local cores. Linux only."""
     from hyperswath.terminal.progress import progress_bar
     from hyperswath.terminal.tables import show_tables
     from hyperswath_bench.hardware import hardware
@@ -56,7 +58,7 @@ def inputs(
     runs: Annotated[int, typer.Option(min=1, help="Timed runs, after one to warm up.")] = 3,
     json_file: common_options.JsonFile = None,
 ) -> None:
-    """Pixel Mode, STIM and detect on odd widths, types and orders, at two sizes."""
+    """Time Pixel Mode, STIM and detect on unusual widths, types and memory orders, at two sizes."""
     from hyperswath.terminal.progress import progress_bar
     from hyperswath.terminal.tables import show_tables
     from hyperswath_bench.hardware import hardware

@@ -14,7 +14,7 @@ def service(
     runs: Annotated[int, typer.Option(min=1, help="Timed requests to each route.")] = 50,
     json_file: common_options.JsonFile = None,
 ) -> None:
-    """`hyperswath serve`: the cost of HTTP, and busy clients beside a stream."""
+    """Measure `hyperswath serve`: the cost of HTTP, and busy clients during a stream."""
     from hyperswath.terminal.progress import progress_bar
     from hyperswath.terminal.tables import show_tables
     from hyperswath_bench.hardware import hardware
@@ -37,7 +37,7 @@ def second_look(
     ],
     json_file: common_options.JsonFile = None,
 ) -> None:
-    """The false alarms that the second look removes, and the targets that it costs."""
+    """Count the false alarms removed and targets lost by rescoring detections in Context Mode."""
     from hyperswath.terminal.progress import progress_bar
     from hyperswath.terminal.tables import show_tables
     from hyperswath_bench.accuracy.second_look import second_look as measure

@@ -16,7 +16,7 @@ def stim(
     runs: Annotated[int, typer.Option(min=1, help="Timed runs, after one to warm up.")] = 3,
     json_file: common_options.JsonFile = None,
 ) -> None:
-    """STIM's descriptors beside a per-pixel loop and windowed RX."""
+    """Time STIM's descriptors against a per-pixel loop and windowed RX."""
     from hyperswath.terminal.progress import progress_bar
     from hyperswath.terminal.tables import show_tables
     from hyperswath_bench.hardware import hardware
@@ -29,7 +29,7 @@ def stim(
 
 @app.command()
 def tune(json_file: common_options.JsonFile = None) -> None:
-    """The time that `tune` takes on three scenes of the paper's size."""
+    """Time `tune` on three scenes of the paper's size."""
     from hyperswath.terminal.tables import show_tables
     from hyperswath_bench.hardware import hardware
     from hyperswath_bench.speed.stim import tuning_speed
@@ -47,7 +47,7 @@ def stim_accuracy(
     ],
     json_file: common_options.JsonFile = None,
 ) -> None:
-    """STIM's fusions beside global RX, on labelled scenes."""
+    """Compare the accuracy of STIM's fusions with global RX, on labelled scenes."""
     from hyperswath.terminal.tables import show_tables
     from hyperswath_bench.accuracy.stim import stim_accuracy
     from hyperswath_core.scenes.opening import open_scene
@@ -63,7 +63,7 @@ def stim_paper(
     seed: common_options.Seed = 0,
     json_file: common_options.JsonFile = None,
 ) -> None:
-    """The STIM paper's weight search and ablation."""
+    """Repeat the STIM paper's weight search and ablation."""
     from hyperswath.terminal.tables import show_tables
     from hyperswath_bench.accuracy.stim import paper_experiment
     from hyperswath_core.scenes.opening import open_scene
