@@ -1,4 +1,4 @@
-"""`hyperswath bench gpu` from a plain checkout, with nothing installed: python bench/gpu.py"""
+"""Runs `hyperswath bench gpu` from a checkout that is not installed: python bench/gpu.py"""
 
 import runpy
 import sys

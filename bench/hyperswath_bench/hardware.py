@@ -1,4 +1,4 @@
-"""The machine and the libraries that a timing was taken on."""
+"""Describes the machine and the libraries that a timing was taken on."""
 
 import platform
 import re
@@ -12,9 +12,9 @@ LIBRARIES = {"numba", "numpy", "onnxruntime", "openvino", "torch"}
 
 
 def hardware() -> dict[str, str]:
-    facts = Path("/proc/cpuinfo")
-    named = re.search(r"model name\s*: (.*)", facts.read_text()) if facts.exists() else None
-    processor = named[1] if named else platform.processor() or platform.machine()
+    cpuinfo = Path("/proc/cpuinfo")
+    match = re.search(r"model name\s*: (.*)", cpuinfo.read_text()) if cpuinfo.exists() else None
+    processor = match[1] if match else platform.processor() or platform.machine()
     versions = sorted({f"{d.name} {d.version}" for d in distributions() if d.name in LIBRARIES})
     return {
         "processor": f"{processor}, {available_cores()} cores, {INSTRUCTIONS}",

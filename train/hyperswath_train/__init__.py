@@ -1,1 +1,1 @@
-"""The work on the ground: training a model, measuring it, and tuning STIM."""
+"""The work that is done before a flight: training a model, evaluating it, and tuning STIM."""

@@ -1,4 +1,4 @@
-"""Training's whole course: from scenes and points to a checked model."""
+"""The entry point of training: builds a checked model from scenes and points."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -23,8 +23,8 @@ from hyperswath_train.fitting.picks import examples, pick_targets
 from hyperswath_train.networks.student import reference_scores
 from hyperswath_train.recipes import BAG_SIDE, Recipe
 
-TOLERANCE = 1e-5  # in probability
-TEST_COVERS = 32
+TOLERANCE = 1e-5  # the error in probability that a back end may make on the test vectors
+TEST_MIXTURES = 32  # test spectra for each class, at most
 
 
 def build_model(
@@ -35,22 +35,26 @@ def build_model(
     device: str = "cpu",
     progress: Progress = no_progress,
 ) -> Model:
+    """Cut the scenes into bags (5 x 5 patches), train the networks, and assemble the model."""
     bags = make_bags(scenes, points, seed)
     fitted = fit(bags, scenes[0].cube.shape[2], recipe, seed, device, progress)
     return assemble_model(bags, points, fitted, seed)
 
 
 def assemble_model(bags: Bags, points: Sequence[Point], fitted: FittedNetworks, seed: int) -> Model:
+    """Turn trained networks into a model, with its ONNX teacher, thresholds and test vectors."""
     recipe = fitted.context.recipe
-    # Bags hold the used bands alone.
-    on_bags = replace(fitted.student, bands=len(bags.used), used=np.arange(len(bags.used)))
-    pixel = OnnxBackend(on_bags, Calibration(), 1)
+    # Bags hold only the used bands, so they need a student that expects no others.
+    bag_student = replace(fitted.student, bands=len(bags.used), used=np.arange(len(bags.used)))
+    pixel_backend = OnnxBackend(bag_student, Calibration(), 1)
     net = fitted.context
     teacher, tile_vectors = export_teacher(net, _test_tile(bags, net.halo), net.halo, net.stride)
-    context = ContextMode(teacher, pixel)
+    context = ContextMode(teacher, pixel_backend)
     context.prove(tile_vectors)
-    thresholds = fit_thresholds(bags, fitted, pixel, context)
-    picks, targets = pick_targets(bags, points, fitted.guess, pixel, thresholds["pixel"], recipe)
+    thresholds = fit_thresholds(bags, fitted, pixel_backend, context)
+    picks, targets = pick_targets(
+        bags, points, fitted.guess, pixel_backend, thresholds["pixel"], recipe
+    )
     return Model(
         classes=bags.classes,
         bands=bags.training_scenes.scenes[0].bands,
@@ -67,23 +71,33 @@ def assemble_model(bags: Bags, points: Sequence[Point], fitted: FittedNetworks, 
 
 
 def _test_spectra(student: Student, bags: Bags, targets: Array) -> ModelTestVectors:
-    """From pure background to pure target, and so through the scores where errors show most."""
-    ground = bags.negatives[:TEST_COVERS]
-    ground = ground[np.isfinite(ground[..., 0])][:TEST_COVERS, None]
-    cover = np.linspace(0, 1, len(ground))[:, None, None] ** 2
-    spectra = np.zeros((len(ground) * len(targets), student.bands), np.float32)
-    spectra[:, student.used] = np.concatenate(ground + cover * (targets - ground))
-    exact, single = (reference_scores(student, spectra, t) for t in (torch.float64, torch.float32))
-    return ModelTestVectors.record(spectra, exact, single, TOLERANCE)
+    """Return Pixel Mode's test vectors: mixtures from pure background to pure target.
+
+    The mixtures pass through the range of scores in which errors show most.
+    """
+    background = bags.negatives[:TEST_MIXTURES]
+    background = background[np.isfinite(background[..., 0])][:TEST_MIXTURES, None]
+    cover = np.linspace(0, 1, len(background))[:, None, None] ** 2
+    spectra = np.zeros((len(background) * len(targets), student.bands), np.float32)
+    spectra[:, student.used] = np.concatenate(background + cover * (targets - background))
+    exact, float32_scores = (
+        reference_scores(student, spectra, t) for t in (torch.float64, torch.float32)
+    )
+    return ModelTestVectors.record(spectra, exact, float32_scores, TOLERANCE)
 
 
 def _test_tile(bags: Bags, halo: int) -> Array:
-    """Real bags, one of duplicate pixels, a flat one, and one with invalid pixels."""
+    """Return a tile of bags for Context Mode's test vectors, padded with `halo` NaN pixels.
+
+    It holds three real bags, one of duplicate pixels, a flat one, and one with invalid pixels.
+    """
     real = bags.positives[0]
-    kept = real[np.isfinite(real[:, 0])]
-    kept = kept[np.abs(kept - np.median(kept, 0)).sum(1).argsort()[::-1]]  # likely targets first
-    duplicates, flat = (np.resize(kept[:count], real.shape) for count in (3, 1))
-    holed = np.where(np.arange(len(real))[:, None] % 4 == 1, np.nan, real)
-    tile = np.stack([real, bags.positives[-1], bags.negatives[0], duplicates, flat, holed])
+    valid_pixels = real[np.isfinite(real[:, 0])]
+    valid_pixels = valid_pixels[
+        np.abs(valid_pixels - np.median(valid_pixels, 0)).sum(1).argsort()[::-1]
+    ]  # likely targets first
+    duplicates, flat = (np.resize(valid_pixels[:count], real.shape) for count in (3, 1))
+    with_invalid = np.where(np.arange(len(real))[:, None] % 4 == 1, np.nan, real)
+    tile = np.stack([real, bags.positives[-1], bags.negatives[0], duplicates, flat, with_invalid])
     margins = (halo, halo), (halo, halo), (0, 0)
     return np.pad(tile.reshape(-1, BAG_SIDE, real.shape[-1]), margins, constant_values=np.nan)

@@ -1,4 +1,4 @@
-"""Training again with one part of the method left out at a time."""
+"""The ablation study: trains repeatedly, each time leaving out one part of the method."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -24,7 +24,7 @@ WITHOUT: dict[str, dict[str, Any]] = {
     "CTPR": {"refine_steps": 0},
     "distillation": {"soft_weight": 0.0},
     "whitening": {"whiten": False},
-    # The bags are then all that the student has, so they get their published weights.
+    # Without implants the student learns only from bags, so their losses get the paper's weights.
     "implants": {"implants": False, "bag_weight": 1.0, "soft_weight": 1.0},
 }
 
@@ -32,34 +32,46 @@ WITHOUT: dict[str, dict[str, Any]] = {
 def ablate(
     cases: Sequence[ScenePart], recipe: Recipe, guard: int, seeds: Sequence[int], progress: Progress
 ) -> Table:
+    """Tabulate each variant's NAUC in both modes, and its change from the full recipe."""
     splits = [(seed, *split_scene(*case, guard, seed)) for seed in seeds for case in cases]
     variants = {name: replace(recipe, **change) for name, change in WITHOUT.items()}
     variants = {k: v for k, v in variants.items() if k == "nothing" or v != recipe}
     figures = np.empty((len(variants), len(splits), 2))
     for i, variant in enumerate(variants.values()):
         for j, (seed, training, test) in enumerate(splits):
-            figures[i, j] = _headline(variant, seed, training, test)
+            figures[i, j] = _mean_nauc(variant, seed, training, test)
             progress(i * len(splits) + j + 1, figures[..., 0].size)
     rows = list[dict[str, object]]()
-    for name, own in zip(variants, figures, strict=True):
+    for name, variant_figures in zip(variants, figures, strict=True):
         rows.append({"left out": name})
-        for mode, values, whole in zip(("Pixel", "Context"), own.T, figures[0].T, strict=True):
-            error = np.std(values - whole) / max(1, len(splits) - 1) ** 0.5
+        for mode, values, full_recipe in zip(
+            ("Pixel", "Context"), variant_figures.T, figures[0].T, strict=True
+        ):
+            error = np.std(values - full_recipe) / max(1, len(splits) - 1) ** 0.5
             rows[-1][f"{mode} Mode"] = float(values.mean())
-            rows[-1][f"{mode} change"] = f"{(values - whole).mean():+.3f} ± {error:.3f}"
+            rows[-1][f"{mode} change"] = f"{(values - full_recipe).mean():+.3f} ± {error:.3f}"
     return Table(
         f"NAUC at 1e-3, of targets and of pixels; mean and standard error of {len(splits)} splits",
         rows,
     )
 
 
-def _headline(recipe: Recipe, seed: int, training: ScenePart, test: ScenePart) -> list[float]:
+def _mean_nauc(recipe: Recipe, seed: int, training: ScenePart, test: ScenePart) -> list[float]:
+    """Train a model, and return its test NAUC in Pixel Mode and in Context Mode.
+
+    Each figure is a mean over the classes, and over the NAUC of targets and that of pixels.
+    """
     scene, points = test
     model = build_model([training[0]], training[1], recipe, seed)
     detector, shape = Detector(model, scene.calibration), (scene.cube.shape[0], scene.cube.shape[1])
-    truths = {k: Truth.of(own, shape) for k, own in by_class(points, model.classes).items()}
-    headline = []
+    truths = {
+        k: Truth.of(class_points, shape)
+        for k, class_points in by_class(points, model.classes).items()
+    }
+    means = []
     for scores in (detector.score(scene.cube), detector.context(scene.cube)):
         parts = [truth.split(scores[..., k]) for k, truth in truths.items()]
-        headline.append(float(np.mean([nauc(x, rest) for *found, rest in parts for x in found])))
-    return headline
+        means.append(
+            float(np.mean([nauc(x, background) for *found, background in parts for x in found]))
+        )
+    return means

@@ -1,4 +1,8 @@
-"""The paper's simulated experiment: one material of a library mixed into the others."""
+"""The paper's simulated ASTER experiment: one material of a library is mixed into the others.
+
+The simulated scene is a grid of bags, which are 5 x 5 patches of pixels. Cover is the share of a
+target pixel that the target material fills.
+"""
 
 import csv
 from collections.abc import Sequence
@@ -24,17 +28,23 @@ from hyperswath_train.recipes import BAG_PIXELS, BAG_SIDE, Recipe
 ROWS, COLUMNS, POSITIVE_BAGS = 50, 20, 300
 NOISE_DB = 30
 MOST_TARGET_PIXELS = 4  # in a bag
-PUBLISHED = {0.1: (0.925, 0.938), 0.2: (0.960, 0.971), 0.3: (0.983, 0.990)}  # Pixel, Context
+# The paper's AUC in Pixel Mode and in Context Mode, for each mean cover.
+PUBLISHED = {0.1: (0.925, 0.938), 0.2: (0.960, 0.971), 0.3: (0.983, 0.990)}
 
 
 @dataclass(frozen=True, eq=False)
 class Library:
+    """The spectra of the target material and of the background materials."""
+
     target: Array  # (bands,)
     others: Array  # (materials, bands)
 
     @classmethod
     def read(cls, path: Path, target: str) -> "Library":
-        """A CSV file with a row of names, then one row per band; wavelengths come first."""
+        """Read a CSV file that has a row of names and then one row per band.
+
+        The first column holds the wavelengths.
+        """
         try:
             names, *rows = filter(any, csv.reader(path.read_text("utf-8-sig").splitlines()))
             spectra = np.array(rows, float).reshape(len(rows), len(names))[:, 1:].T
@@ -54,7 +64,10 @@ class Library:
 def simulate(
     library: Library, cover: float, rng: np.random.Generator, shuffle: bool
 ) -> tuple[Array, Array]:
-    """A cube of 1,000 bags side by side, and its target mask. Unshuffled, positives come first."""
+    """Return a cube of 1,000 bags side by side, and the mask of its target pixels.
+
+    Unless `shuffle` is set, the bags that hold a target come first.
+    """
     shape = ROWS * COLUMNS, BAG_PIXELS
     spectra = rng.dirichlet(np.ones(len(library.others)), shape) @ library.others
     mask = rng.random(shape).argsort(1) < rng.integers(1, MOST_TARGET_PIXELS + 1, (shape[0], 1))
@@ -74,10 +87,11 @@ def simulate(
 def aster_accuracy(
     library: Library, recipe: Recipe, seeds: Sequence[int], progress: Progress
 ) -> Table:
+    """Tabulate both modes' AUC beside the paper's, and a matched filter's on the true spectrum."""
     middles = BAG_SIDE * np.array(np.divmod(np.arange(POSITIVE_BAGS), COLUMNS)).T + BAG_SIDE // 2
     points, rows = [Point(*middle) for middle in middles.tolist()], list[dict[str, object]]()
     for cover, published in PUBLISHED.items():
-        areas = []
+        aucs = []
         for seed in seeds:
             rng = np.random.default_rng([seed, round(100 * cover)])
             training, _ = simulate(library, cover, rng, shuffle=False)
@@ -94,9 +108,9 @@ def aster_accuracy(
                 detector.context(cube)[..., 0],
                 matched_filter(z, target),
             )
-            areas.append([auc(scores[mask], scores[~mask]) for scores in maps])
-            progress(len(rows) * len(seeds) + len(areas), len(PUBLISHED) * len(seeds))
-        pixel, context, oracle = np.mean(areas, 0).tolist()
+            aucs.append([auc(scores[mask], scores[~mask]) for scores in maps])
+            progress(len(rows) * len(seeds) + len(aucs), len(PUBLISHED) * len(seeds))
+        pixel, context, oracle = np.mean(aucs, 0).tolist()
         rows.append(
             {"mean cover": cover, "Pixel Mode": pixel, "published Pixel": published[0]}
             | {

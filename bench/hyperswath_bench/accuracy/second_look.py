@@ -1,4 +1,7 @@
-"""The false alarms that the service's second look removes, and the targets that it costs."""
+"""Counts the false alarms that the service's second look removes, and the targets that it loses.
+
+The second look scores each Pixel Mode detection again in Context Mode, and may reject it.
+"""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -28,7 +31,11 @@ RATES = (1e-4, 1e-3)
 
 
 def second_look(folders: Sequence[Path], progress: Progress) -> list[Table]:
-    """Each folder has model.hsw, test.hdr and truth.npy: 0, a target's number, or -1 for unsure."""
+    """Return a table of counts for each false-alarm rate, with a row for each folder.
+
+    Each folder holds model.hsw, test.hdr and truth.npy. In truth.npy, a pixel is 0 for background,
+    the number of its target, or -1 if it is unsure.
+    """
     tallies: dict[float, dict[str, Counter[str]]] = {rate: {} for rate in RATES}
     for done, folder in enumerate(folders, 1):
         model, scene = load_model(folder / "model.hsw"), open_scene(folder / "test.hdr")
@@ -48,7 +55,11 @@ def second_look(folders: Sequence[Path], progress: Progress) -> list[Table]:
 
 
 def judge(model: Model, scene: Scene, truth: Array, rate: float) -> Counter[str]:
-    """The last count is of the targets lost by raising the threshold until as many alarms go."""
+    """Run the second look on a scene's detections, and count the outcomes against the truth.
+
+    For comparison, the last count is the targets that would be lost by simply raising the threshold
+    until it removed as many false alarms.
+    """
     scores = Detector(model, scene.calibration, "onnx", bands=scene.bands).score(scene.cube)
     thresholds = model.thresholds["pixel"].at(rate)
     found = replace(find_detections(scores, model.classes, thresholds), model=model.id)
@@ -56,42 +67,42 @@ def judge(model: Model, scene: Scene, truth: Array, rate: float) -> Counter[str]
     patches = [ndimage.label(plane, np.ones((3, 3)))[0] for plane in flagged]
     buffer, models = _buffered(scene, len(model.classes)), ModelStore(model, 1)
 
-    best: dict[int, float] = {}  # each target's highest detection
-    kept: set[int] = set()
-    alarms, removed = [], 0
-    for row in found:
-        entry = look_again(LogEntry(0, "", 0, row, "pending"), buffer, models, rate)
+    best: dict[int, float] = {}  # the peak score of each target's strongest detection
+    kept_targets: set[int] = set()
+    false_alarm_peaks, removed = [], 0
+    for detection in found:
+        entry = look_again(LogEntry(0, "", 0, detection, "pending"), buffer, models, rate)
         rejected = bool(entry and entry.verdict == "rejected")
-        plane = patches[model.classes.index(row.label)]
-        under = truth[plane == plane[row.line, row.sample]]
-        for target in np.unique(under[under > 0]).tolist():
-            best.setdefault(target, row.peak)
-            kept.update(() if rejected else [target])
-        if under.max() == 0:
-            alarms.append(row.peak)
+        plane = patches[model.classes.index(detection.label)]
+        truth_under = truth[plane == plane[detection.line, detection.sample]]
+        for target in np.unique(truth_under[truth_under > 0]).tolist():
+            best.setdefault(target, detection.peak)
+            kept_targets.update(() if rejected else [target])
+        if truth_under.max() == 0:
+            false_alarm_peaks.append(detection.peak)
             removed += rejected
-    raised = alarms[-removed] if removed else -np.inf
+    raised_threshold = false_alarm_peaks[-removed] if removed else -np.inf
     return Counter(
         {
-            "false alarms": len(alarms),
+            "false alarms": len(false_alarm_peaks),
             "removed": removed,
             "targets": len(np.unique(truth[truth > 0])),
             "found": len(best),
-            "lost": len(best) - len(kept),
-            "lost by a higher threshold": sum(peak <= raised for peak in best.values()),
+            "lost": len(best) - len(kept_targets),
+            "lost by a higher threshold": sum(peak <= raised_threshold for peak in best.values()),
         }
     )
 
 
 def _buffered(scene: Scene, classes: int) -> StreamBuffer:
-    """As the service would hold it after a replay."""
-    (lines, samples, bands), stored = scene.cube.shape, scene.calibration
-    described = {name: x.tolist() for name, x in vars(scene.bands).items() if x is not None}
+    """Return a buffer that holds the scene as the service would after a replay."""
+    (lines, samples, bands), calibration = scene.cube.shape, scene.calibration
+    band_fields = {name: x.tolist() for name, x in vars(scene.bands).items() if x is not None}
     start = wire.Start(
         *("scene", samples, bands, scene.cube.dtype.str, "bip"),
-        **described,
-        scale=stored.scale,
-        ignore=stored.ignore,
+        **band_fields,
+        scale=calibration.scale,
+        ignore=calibration.ignore,
     )
     size = lines * (start.line_bytes + 4 * samples * classes + 2 * SLOT_BYTES)
     buffer = StreamBuffer(start, classes, np.empty(size, np.uint8), 0)

@@ -1,4 +1,4 @@
-"""How well STIM finds labelled anomalies, and the paper's experiment on its own labels."""
+"""Measures how well STIM finds labelled anomalies, and repeats the paper's own experiment."""
 
 from collections.abc import Sequence
 from itertools import combinations
@@ -18,10 +18,11 @@ from hyperswath_train.stim_tuning.tuning import operating_point
 from hyperswath_train.stim_tuning.weight_search import Solution, measure, search_weights
 
 RATES = (1e-2, 1e-3, 1e-4)
-MOST_ERROR_RATIO = 0.5
+MOST_ERROR_RATIO = 0.5  # the goal: STIM's error, 1 - AUC, is at most this share of global RX's
 
 
 def stim_accuracy(scenes: Sequence[Scene], truth: Sequence[Sequence[Point]]) -> list[Table]:
+    """Compare STIM's named fusions with global RX, and check the default's false-alarm rates."""
     areas: list[dict[str, float]] = []
     alarms: list[dict[str, object]] = []
     for scene, points in zip(scenes, truth, strict=True):
@@ -68,7 +69,11 @@ def _global_rx(scene: Scene) -> Array:
 
 
 def paper_experiment(scene: Scene, seed: int) -> list[Table]:
-    """Equal weights, each descriptor, each pair and all three; searched and judged on one scene."""
+    """Compare equal weights with each descriptor alone, each pair and all three.
+
+    The weights are searched and measured on the same scene, with pseudo-labels: the highest scores
+    under equal weights count as the anomalies.
+    """
     cases = [by_pseudo_labels(scene.path.name, scaled_descriptors(Stim(EQUAL), scene)).case()]
     operating, level = operating_point(EQUAL), operating_point(EQUAL).level
     rows = [_row("equal weights", measure(cases, operating, np.array(EQUAL.weights), level))]

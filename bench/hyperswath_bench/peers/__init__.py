@@ -1,1 +1,1 @@
-"""Other ways to do our work, which the benchmarks time beside ours."""
+"""Peers: other implementations of Hyperswath's work, which the benchmarks compare it with."""

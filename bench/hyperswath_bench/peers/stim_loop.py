@@ -1,4 +1,4 @@
-"""STIM's descriptors by their definition: float64, one pixel at a time."""
+"""Computes STIM's descriptors straight from their definition: float64, one pixel at a time."""
 
 import numpy as np
 
@@ -6,7 +6,7 @@ from hyperswath_core.arrays import Array
 
 
 def gaussian(pixels: Array) -> tuple[Array, Array]:
-    """The mean and ridged covariance of the pixels that are not NaN."""
+    """Return the mean and the ridge-regularised covariance of the pixels that are not NaN."""
     pixels = pixels[~np.isnan(pixels[:, 0])]
     mean = pixels.mean(0)
     centred = pixels - mean
@@ -15,7 +15,10 @@ def gaussian(pixels: Array) -> tuple[Array, Array]:
 
 
 def descriptors_by_loop(cube: Array, radius: int, pixels: Array | None = None) -> Array:
-    """(pixels, 3) at (pixels, 2) positions, by default all of them."""
+    """Return the energy, uncertainty and divergence of each pixel, as (pixels, 3).
+
+    `pixels` holds (line, sample) rows. By default every pixel of the cube is used.
+    """
     cube = cube.astype(np.float64)
     side, bands = 2 * radius + 1, cube.shape[2]
     scene_mean, scene_covariance = gaussian(cube.reshape(-1, bands))
@@ -25,13 +28,17 @@ def descriptors_by_loop(cube: Array, radius: int, pixels: Array | None = None) -
     for line, sample in np.ndindex(cube.shape[:2]) if pixels is None else pixels:
         window = padded[line : line + side, sample : sample + side]
         mean, covariance = gaussian(window.reshape(-1, bands))
-        gap, shift = cube[line, sample] - mean, mean - scene_mean
-        energy = gap @ np.linalg.solve(covariance, gap)
+        residual, shift = cube[line, sample] - mean, mean - scene_mean
+        energy = residual @ np.linalg.solve(covariance, residual)
         uncertainty = np.log(covariance.diagonal()).sum()
         trace = (scene_inverse * covariance).sum()
-        volume = scene_logdet - _logdet(covariance)
+        logdet_ratio = scene_logdet - _logdet(covariance)
         rows.append(
-            (energy, uncertainty, (shift @ scene_inverse @ shift + trace - bands + volume) / 2)
+            (
+                energy,
+                uncertainty,
+                (shift @ scene_inverse @ shift + trace - bands + logdet_ratio) / 2,
+            )
         )
     return np.array(rows)
 

@@ -1,4 +1,7 @@
-"""The student on stock runtimes, one thread each, behind the best NumPy calibration we know."""
+"""Runs the student on off-the-shelf runtimes, each on one thread.
+
+The raw counts are calibrated first, with the fastest NumPy code that we know.
+"""
 
 import logging
 import sys
@@ -26,7 +29,8 @@ def onnx_runtime(student: Student) -> Scorer:
 
 
 def openvino(student: Student) -> Scorer:
-    sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]  # else it reports home
+    # Block OpenVINO's telemetry module, which would send usage reports.
+    sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
     from openvino import Core
 
     core = Core()
@@ -43,7 +47,7 @@ def torch_eager(student: Student) -> Scorer:
 
 
 def stock_runtimes(student: Student) -> dict[str, Scorer]:
-    """Each takes float32 (pixels, bands)."""
+    """Return a scorer for each installed runtime, by name. Each takes float32 (pixels, bands)."""
     found = {"ONNX Runtime": onnx_runtime(student), "torch": torch_eager(student)}
     if find_spec("openvino"):
         return found | {"OpenVINO": openvino(student)}
@@ -52,7 +56,10 @@ def stock_runtimes(student: Student) -> dict[str, Scorer]:
 
 
 def calibrated(scorer: Scorer, calibration: Calibration, bands: int, lines_per_call: int) -> Scorer:
-    """Raw lines to scores, in place in one buffer. It skips the validity test that ours makes."""
+    """Wrap a scorer so that it takes raw lines, which it calibrates in one reused buffer.
+
+    Unlike Hyperswath, the result does not test whether each pixel is valid.
+    """
     gain, offset = (
         np.ascontiguousarray(x, np.float32) for x in calibration.affine(np.arange(bands))
     )
@@ -73,7 +80,7 @@ def calibrated(scorer: Scorer, calibration: Calibration, bands: int, lines_per_c
 
 
 def plainly_calibrated(scorer: Scorer, calibration: Calibration) -> Scorer:
-    """The same in one expression on the whole batch, as most would write it."""
+    """Like `calibrated`, but with one expression on the whole batch, as most would write it."""
     dark, white = (np.asarray(x, np.float32) for x in (calibration.dark, calibration.white))
     gain = 1 / (white - dark)
     return lambda raw: scorer(((raw - dark) * gain).reshape(-1, raw.shape[-1]))

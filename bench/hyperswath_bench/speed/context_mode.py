@@ -1,4 +1,4 @@
-"""Context Mode on one core, against the same computation in eager torch and against Pixel Mode."""
+"""Times Context Mode on one core, against the same work in eager torch and against Pixel Mode."""
 
 from collections.abc import Callable
 from functools import partial
@@ -25,11 +25,14 @@ from hyperswath_train.networks.context import ContextNet
 from hyperswath_train.recipes import DEFAULT
 
 SIDE, BAND_COUNTS = 240, (64, 224)
-TILE_SIDES = (20, 40, 60, 80, 120)  # that torch may choose among
+TILE_SIDES = (20, 40, 60, 80, 120)  # torch is timed at each of these, and its best time counts
 
 
 def context_speed(runs: int, progress: Progress) -> Table:
-    """The model is a trained one, because the work depends on how many pixels look likely."""
+    """Tabulate Context Mode's time per pixel for each band count.
+
+    It trains a real model, because the work depends on how many pixels look like targets.
+    """
     rows = list[dict[str, object]]()
     for bands in BAND_COUNTS:
         progress(len(rows), len(BAND_COUNTS))
@@ -65,6 +68,7 @@ def context_speed(runs: int, progress: Progress) -> Table:
 
 @torch.inference_mode()
 def _eager(net: ContextNet, detector: Detector, cube: Array, side: int) -> None:
+    """Score the cube with the torch module, in tiles of `side` x `side` pixels."""
     shape = side + 2 * net.halo, side + 2 * net.halo
     for corner in product(range(-net.halo, SIDE - net.halo, side), repeat=2):
         (tile,) = windows(

@@ -1,11 +1,11 @@
-"""The most multiply-adds that one core can do, to measure the kernel against."""
+"""A loop that runs at one core's peak multiply-add rate, to compare the kernel with."""
 
 from hyperswath_runtime.simd.jit import kernel
 from hyperswath_runtime.simd.machine import LANES
 from hyperswath_runtime.simd.memory import load, on_stack, store
 from hyperswath_runtime.simd.vectors import fma
 
-CHAINS = 12  # independent, to cover the latency of every FMA unit
+CHAINS = 12  # independent chains of operations, enough to hide the latency of every FMA unit
 
 
 @kernel

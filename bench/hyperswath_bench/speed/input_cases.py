@@ -1,4 +1,4 @@
-"""Scenes as users have them: odd widths, few or many bands, and any type and order."""
+"""Benchmark inputs that resemble users' scenes: odd widths, and any bands, type or interleave."""
 
 from dataclasses import dataclass
 
@@ -9,18 +9,20 @@ from hyperswath_core.arrays import Array
 from hyperswath_core.scenes.envi import INTERLEAVE_AXES
 from hyperswath_core.sensor.calibration import Calibration
 
-DISTINCT_LINES = 7
+DISTINCT_LINES = 7  # a scene repeats this many random lines
 
 
 @dataclass(frozen=True)
 class InputCase:
+    """The shape, data type and storage of one input."""
+
     bands: int
     samples: int
     dtype: str
     interleave: str
     memory: str = "mapped"  # pinned, ordinary or mapped
     classes: int = 1
-    blank: bool = False
+    blank: bool = False  # if True, all counts are zero, so every pixel is invalid
 
     def __str__(self) -> str:
         dtype = np.dtype(self.dtype)
@@ -29,7 +31,7 @@ class InputCase:
         return words + f", {self.classes} classes" * (self.classes > 1)
 
     def stored(self, lines: int) -> tuple[Array, Calibration]:
-        """Raw counts as they lie in memory, and their references."""
+        """Return raw counts in this case's interleave and data type, and their calibration."""
         raw, calibration = raw_lines(DISTINCT_LINES, self.samples, self.bands)
         cube = (raw * (not self.blank)).astype(self.dtype)[np.arange(lines) % DISTINCT_LINES]
         return np.ascontiguousarray(
@@ -37,4 +39,5 @@ class InputCase:
         ), calibration
 
     def as_cube(self, stored: Array) -> Array:
+        """Return a (lines, samples, bands) view of the counts from `stored`."""
         return stored.transpose(np.argsort(INTERLEAVE_AXES[self.interleave.lower()]))

@@ -1,4 +1,4 @@
-"""Time and private memory of the commands on a flight line on disk."""
+"""Measures the time and private memory that the commands take on a long flight line on disk."""
 
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -14,14 +14,15 @@ from hyperswath_core.scenes.simulator import SimulatedFlight, simulate_flight
 from hyperswath_core.table import Table
 from hyperswath_runtime.detector import Detector
 
-LINES, SAMPLES = 200, 1000  # of the stretch that is repeated
-SHARES = (0.25, 1.0)  # of the size asked for
+LINES, SAMPLES = 200, 1000  # the size of the simulated flight that is repeated
+SHARES = (0.25, 1.0)  # the file is measured at these fractions of the requested size
 DETECT_RUNS = 2
 
 
 def file_speed(
     gigabytes: float, bands: int, parent: Path | None, progress: Progress
 ) -> list[Table]:
+    """Measure `info`, `train` and `detect` at two file sizes, and check them against the goals."""
     flight, rows, costs = simulate_flight(LINES, SAMPLES, bands), [], []
     with TemporaryDirectory(dir=parent) as name:
         scene = Path(name, "flight.hdr")
@@ -35,27 +36,32 @@ def file_speed(
                 for command, c in costs[-1][1].items()
             ]
     progress(len(SHARES), len(SHARES))
-    (small, before), (large, cost) = costs
-    torch = cost_of("-c", "import time, torch; time.sleep(0.1)").private_gb
-    growth = cost["detect"].seconds / large / (before["detect"].seconds / small)
-    added = {name: cost[name].seconds - before[name].seconds for name in cost}
+    (small, small_costs), (large, large_costs) = costs
+    torch_gb = cost_of("-c", "import time, torch; time.sleep(0.1)").private_gb
+    growth = large_costs["detect"].seconds / large / (small_costs["detect"].seconds / small)
+    added = {name: large_costs[name].seconds - small_costs[name].seconds for name in large_costs}
     figures = [
-        ("info, private GB", cost["info"].private_gb, 1.0),
-        ("detect, private GB", cost["detect"].private_gb, 1.0),
-        ("train, private GB over torch's own", cost["train"].private_gb - torch, 1.0),
+        ("info, private GB", large_costs["info"].private_gb, 1.0),
+        ("detect, private GB", large_costs["detect"].private_gb, 1.0),
+        ("train, private GB over torch's own", large_costs["train"].private_gb - torch_gb, 1.0),
         ("detect, s per GB, large over small", growth, 1.1),
         ("detect over the kernel, less start-up", added["detect"] / added["kernel"], 1.3),
-        ("detect over the kernel", cost["detect"].seconds / cost["kernel"].seconds, 1.3),
+        (
+            "detect over the kernel",
+            large_costs["detect"].seconds / large_costs["kernel"].seconds,
+            1.3,
+        ),
     ]
     verdicts: list[dict[str, object]] = [
-        {"measure": name, "value": value, "at most": most, "met": value <= most}
-        for name, value, most in figures
+        {"measure": name, "value": value, "at most": limit, "met": value <= limit}
+        for name, value, limit in figures
     ]
     title = f"Whole commands on one thread: cached uint16 BIL, {SAMPLES} samples x {bands} bands"
     return [Table(title, rows), Table("Targets", verdicts)]
 
 
 def _measure(header: Path, flight: SimulatedFlight) -> dict[str, CommandCost]:
+    """Return each command's cost, and the time that the kernel alone would take on the file."""
     dark, white, points, model, output = (
         header.with_name(name) for name in ("dark.hdr", "white.hdr", "p.csv", "m.hsw", "results")
     )
@@ -70,7 +76,8 @@ def _measure(header: Path, flight: SimulatedFlight) -> dict[str, CommandCost]:
     batch = np.array(opened.cube[:10], order="K")
     detect = ("detect", model, *scene, "-o", output, "--backend", "numba", "--threads", 1)
     kernel, whole = [], []
-    for _ in range(DETECT_RUNS):  # in turns, so that a slow spell of the machine hits both
+    # Alternate the two, so that a slow spell of the machine affects both.
+    for _ in range(DETECT_RUNS):
         timing = time_in_turns({"": lambda: detector.score(batch)}, 100)[""]
         kernel.append(timing.median_s * len(opened.cube) / len(batch))
         whole.append(cost_of(*COMMAND, *detect))

@@ -1,4 +1,4 @@
-"""`hyperswath run` in its own process, with this one as camera and subscriber."""
+"""Starts `hyperswath run` in its own process, and acts as its camera and its subscriber."""
 
 import subprocess
 import sys
@@ -21,10 +21,12 @@ from hyperswath_runtime.stream.client.subscriber import Subscriber
 
 @dataclass
 class RunningRuntime:
+    """A runtime process that has started. Its sockets and files are in `folder`."""
+
     folder: Path
     pid: int
-    lines: Array  # about a batch of them, to send again and again
-    start_s: float = 0.0  # from its launch until it had scored a line
+    lines: Array  # about one batch of raw lines, which are sent repeatedly
+    start_s: float = 0.0  # seconds from its launch until it had scored a line
 
     def sender(self, wait: bool) -> Sender:
         sender = Sender(f"ipc://{self.folder}/in", *self.lines.shape[1:], wait=wait, timeout_s=120)
@@ -34,8 +36,10 @@ class RunningRuntime:
 
 @dataclass
 class FlightRecord:
+    """The line counts, latencies and memory use of one call to `fly`."""
+
     sent: int = 0
-    scored: int = 0  # as the subscriber counts them
+    scored: int = 0  # lines whose scores reached the subscriber
     dropped: int = 0
     delays_ms: list[float] = field(default_factory=list)
     memory_mb: list[float] = field(default_factory=list)
@@ -50,21 +54,24 @@ def memory_mb(pid: int, field: str = "VmRSS") -> float:
 def start_runtime(
     model: Model, lines: Array, calibration: Calibration, *options: str
 ) -> Iterator[RunningRuntime]:
-    """Our runtime with these options, or with none the plain loop."""
+    """Start `hyperswath run` with these options, and stop it on exit.
+
+    With no options, the peer in `plain_loop.py` is started instead.
+    """
     with TemporaryDirectory() as name:
         folder = Path(name)
         save_model(model, folder / "model.hsw")
         for which in ("dark", "white"):
             with envi_writer(folder / f"{which}.hdr", "bil", {}) as append:
                 append(getattr(calibration, which)[None])
-        words = ["hyperswath_bench.peers.plain_loop", name]
+        arguments = ["hyperswath_bench.peers.plain_loop", name]
         if options:
-            words = ["hyperswath", "run", f"{name}/model.hsw", *options]
-            words += ["--input", f"ipc://{name}/in", "--output", f"ipc://{name}/out"]
-            words += ["--dark", f"{name}/dark.hdr", "--white", f"{name}/white.hdr"]
+            arguments = ["hyperswath", "run", f"{name}/model.hsw", *options]
+            arguments += ["--input", f"ipc://{name}/in", "--output", f"ipc://{name}/out"]
+            arguments += ["--dark", f"{name}/dark.hdr", "--white", f"{name}/white.hdr"]
         quiet, began = subprocess.DEVNULL, time.monotonic()
         with subprocess.Popen(
-            [sys.executable, "-m", *words], stdout=quiet, stderr=quiet
+            [sys.executable, "-m", *arguments], stdout=quiet, stderr=quiet
         ) as process:
             try:
                 server = RunningRuntime(folder, process.pid, lines)
@@ -79,6 +86,7 @@ def start_runtime(
 def fly(
     server: RunningRuntime, lines_per_s: float, seconds: float, per_message: int
 ) -> FlightRecord:
+    """Send lines at a steady rate, `per_message` at a time, and record what the runtime does."""
     flight = FlightRecord()
 
     def listen() -> None:

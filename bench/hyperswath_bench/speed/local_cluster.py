@@ -1,4 +1,4 @@
-"""A Dask scheduler and workers on this machine, each a process started as a user would."""
+"""Starts a local Dask scheduler and workers, each as its own process, as a user would."""
 
 import json
 import subprocess
@@ -14,11 +14,13 @@ from distributed import Client
 
 from hyperswath_core.errors import HyperswathError
 
-START_S = 60
+START_S = 60  # seconds to wait for the scheduler or the workers to start
 
 
 @dataclass
 class Cluster:
+    """A running scheduler and its workers. Closing `stack` kills them."""
+
     folder: Path
     stack: ExitStack
 
@@ -34,9 +36,9 @@ class Cluster:
         self.workers: list[subprocess.Popen[bytes]] = []
 
     def add_workers(self, count: int) -> None:
-        """With one thread each. Nothing starts one again if it is killed."""
-        words = ("worker", self.address, "--nthreads", "1", "--no-nanny")
-        self.workers += [self._start(*words) for _ in range(count)]
+        """Start workers with one thread each. A worker that is killed is not restarted."""
+        arguments = ("worker", self.address, "--nthreads", "1", "--no-nanny")
+        self.workers += [self._start(*arguments) for _ in range(count)]
         with self.client() as client:
             client.wait_for_workers(sum(one.poll() is None for one in self.workers), START_S)
 
@@ -46,10 +48,10 @@ class Cluster:
     def log(self) -> str:
         return (self.folder / "log").read_text()
 
-    def _start(self, *words: str) -> subprocess.Popen[bytes]:
+    def _start(self, *arguments: str) -> subprocess.Popen[bytes]:
         local = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0")
         with (self.folder / "log").open("ab") as log:
-            command = [sys.executable, "-m", "dask", *words, *local]
+            command = [sys.executable, "-m", "dask", *arguments, *local]
             process = subprocess.Popen(command, cwd=self.folder, stdout=log, stderr=log)
         self.stack.enter_context(process)
         self.stack.callback(process.kill)

@@ -1,4 +1,7 @@
-"""Pixel Mode, STIM and `detect` on odd scenes, small and large, beside a plain one."""
+"""Times Pixel Mode, STIM and `detect` on unusual scenes, small and large.
+
+Pixel Mode is also compared with its time on a plain scene: uint16 BIL with 1,000 samples.
+"""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -23,7 +26,7 @@ from hyperswath_runtime.stim.scorer import Stim
 
 SMALL, LARGE = 30_000, 300_000  # pixels
 MOST_OVER_PLAIN, MOST_GROWTH = 1.5, 1.25
-QUIET, DENSE = 1e-9, 0.1  # false-alarm rates
+QUIET, DENSE = 1e-9, 0.1  # false-alarm rates that lead to almost no detections, and to very many
 CASES = (
     (InputCase(31, 677, "u2", "BIL"), QUIET),
     (InputCase(31, 677, "u2", "BIL"), DENSE),
@@ -39,10 +42,10 @@ CASES = (
 
 def input_speed(runs: int, progress: Progress) -> list[Table]:
     rows = list[dict[str, object]]()
-    for given, rate in CASES:
+    for case, rate in CASES:
         progress(len(rows), len(CASES))
-        small, large = (_time(given, rate, pixels, runs) for pixels in (SMALL, LARGE))
-        row: dict[str, object] = {"bands x samples": f"{given}{', dense' * (rate == DENSE)}"}
+        small, large = (_time(case, rate, pixels, runs) for pixels in (SMALL, LARGE))
+        row: dict[str, object] = {"bands x samples": f"{case}{', dense' * (rate == DENSE)}"}
         for name in ("score", "detect", "STIM"):
             row |= {f"{name}, small": small.get(name), f"{name}, large": large.get(name)}
         over_plain = large["score"] / large["plain"]
@@ -58,12 +61,13 @@ def input_speed(runs: int, progress: Progress) -> list[Table]:
     return [Table(title, rows)]
 
 
-def _time(given: InputCase, rate: float, pixels: int, runs: int) -> dict[str, float]:
+def _time(case: InputCase, rate: float, pixels: int, runs: int) -> dict[str, float]:
+    """Return each operation's median time in ns per pixel, on a scene of about `pixels` pixels."""
     with TemporaryDirectory() as name:
-        header, scene_options = _write(given, pixels, Path(name))
-        save_model(random_model(given.bands, given.classes), path := Path(name, "model.hsw"))
+        header, scene_options = _write(case, pixels, Path(name))
+        save_model(random_model(case.bands, case.classes), path := Path(name, "model.hsw"))
         scene, model = scene_options.open(header), load_model(path)
-        plain = replace(given, samples=1000, dtype="u2", interleave="BIL", blank=False)
+        plain = replace(case, samples=1000, dtype="u2", interleave="BIL", blank=False)
         counts, references = plain.stored(pixels // plain.samples)
         job = DetectJob(path, model.id, "pixel", rate, "numba")
         calls: dict[str, Callable[[], object]] = {
@@ -73,7 +77,7 @@ def _time(given: InputCase, rate: float, pixels: int, runs: int) -> dict[str, fl
                 Archive(job, [header], scene_options, Path(name, "out")).run(None, 1)
             ),
         }
-        if rate == QUIET and given.classes == 1 and not given.blank:
+        if rate == QUIET and case.classes == 1 and not case.blank:
             calls["STIM"] = partial(
                 Stim(calibration=scene.calibration, threads=1).score, scene.cube
             )
@@ -83,11 +87,11 @@ def _time(given: InputCase, rate: float, pixels: int, runs: int) -> dict[str, fl
     }
 
 
-def _write(given: InputCase, pixels: int, folder: Path) -> tuple[Path, SceneOptions]:
-    stored, calibration = given.stored(pixels // given.samples)
+def _write(case: InputCase, pixels: int, folder: Path) -> tuple[Path, SceneOptions]:
+    stored, calibration = case.stored(pixels // case.samples)
     stored.tofile(folder / "scene.img")
     fields = {"map info": "{UTM, 1, 1, 650000, 5330000, 1, 1, 32, North, WGS-84}"}
-    text = header_text(given.as_cube(stored).shape, stored.dtype, given.interleave, fields)
+    text = header_text(case.as_cube(stored).shape, stored.dtype, case.interleave, fields)
     (folder / "scene.hdr").write_text(text)
     np.save(dark := folder / "dark.npy", np.asarray(calibration.dark))
     np.save(white := folder / "white.npy", np.asarray(calibration.white))

@@ -1,4 +1,4 @@
-"""Pixel Mode on the CPU, against the stock runtimes and the core's FMA peak."""
+"""Times Pixel Mode on the CPU, against other runtimes and the core's peak multiply-add rate."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -26,10 +26,12 @@ LINES, SAMPLES = 10, 1000
 PIXELS = LINES * SAMPLES
 BIL, BIP, TWO_CORES, PEAK = "ours, BIL", "ours, BIP", "ours, BIL, two cores", "FMA peak"
 PLAIN = "plain NumPy + ONNX Runtime"
-SPECTRUM_CALLS = 20  # in one timed run, as a single call is not far above the clock's own cost
+# Calls per timed run, since one call takes little longer than reading the clock.
+SPECTRUM_CALLS = 20
 
 
 def pixel_speed(band_counts: Sequence[int], runs: int, progress: Progress) -> list[Table]:
+    """Time a batch and a single spectrum at each band count, and check the speed goals."""
     batches, spectra, verdicts = (list[dict[str, object]]() for _ in range(3))
     for done, bands in enumerate(band_counts):
         progress(done, len(band_counts))

@@ -1,4 +1,4 @@
-"""What HTTP adds to a tile's time, and whether busy clients cost the stream anything."""
+"""Measures what HTTP adds to the time to score a tile, and whether busy clients slow the stream."""
 
 import json
 import re
@@ -35,9 +35,9 @@ from hyperswath_service.http.bodies import JSON, NPY
 from hyperswath_service.http.scored_tile import as_npy
 
 SAMPLES, BANDS, LINES_PER_S, SIDE = 1024, 224, 300, 64
-FACTOR, EXTRA_MS = 1.2, 2.0
+FACTOR, EXTRA_MS = 1.2, 2.0  # a request may take FACTOR times the direct call, plus EXTRA_MS
 CLIENTS = 8
-MOST_GROWTH = 1.05
+MOST_GROWTH = 1.05  # the limit on memory growth from the middle third of the run to the last
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class Service:
 
 def service_speed(seconds: float, runs: int, progress: Progress) -> list[Table]:
     progress(0, 3)
-    model = _trained()
+    model = _train_model()
     flight = simulate_flight(SIDE, SAMPLES, BANDS, seed=1)
     calibration = Calibration(flight.dark, flight.white)
     tile = calibration.apply(flight.counts[:, :SIDE], np.arange(BANDS), slice(SIDE))
@@ -63,7 +63,7 @@ def service_speed(seconds: float, runs: int, progress: Progress) -> list[Table]:
     ):
         overhead = _overhead(service, model, tile, runs)
         progress(2, 3)
-        load = _load(runtime, service, tile, seconds)
+        load = _load_test(runtime, service, tile, seconds)
     progress(3, 3)
     return [
         Table(f"A {SIDE} x {SIDE} x {BANDS} float32 tile, one thread; medians", overhead),
@@ -75,7 +75,7 @@ def service_speed(seconds: float, runs: int, progress: Progress) -> list[Table]:
     ]
 
 
-def _trained() -> Model:
+def _train_model() -> Model:
     from hyperswath_train.build import build_model
     from hyperswath_train.recipes import DEFAULT
 
@@ -103,7 +103,7 @@ def _start_service(folder: Path) -> Iterator[Service]:
             process.terminate()
 
 
-def _ask(
+def _request(
     connection: HTTPConnection, method: str, path: str, body: bytes | None = None, kind: str = JSON
 ) -> tuple[int, bytes]:
     connection.request(method, path, body, {"Content-Type": kind, "Accept": f"{kind}, */*"})
@@ -112,6 +112,7 @@ def _ask(
 
 
 def _overhead(service: Service, model: Model, tile: Array, runs: int) -> list[dict[str, object]]:
+    """Time the same tile through a direct call and through HTTP, for Context Mode and STIM."""
     detector, stim = Detector(model, threads=1), Stim(threads=1)
     direct: dict[str, Callable[[], Array]] = {
         "context": lambda: detector.context(tile),
@@ -121,76 +122,89 @@ def _overhead(service: Service, model: Model, tile: Array, runs: int) -> list[di
     for name, call in direct.items():
         expected = as_npy(call().reshape(SIDE, SIDE, -1))
         with service.connect() as connection:
-            post = partial(_ask, connection, "POST", f"/v1/{name}", as_npy(tile), NPY)
+            post = partial(_request, connection, "POST", f"/v1/{name}", as_npy(tile), NPY)
             if post() != (200, expected):
                 raise HyperswathError(f"/v1/{name} does not give the scores of the direct call.")
             times = time_in_turns({"direct": call, "http": post}, runs)
-        inside, over = (1000 * times[way].median_s for way in ("direct", "http"))
-        allowed = FACTOR * inside + EXTRA_MS
+        direct_ms, http_ms = (1000 * times[way].median_s for way in ("direct", "http"))
+        allowed = FACTOR * direct_ms + EXTRA_MS
         rows.append(
-            {"route": f"/v1/{name}", "in process, ms": inside, "over HTTP, ms": over}
-            | {"target, ms": allowed, "met": over <= allowed}
+            {"route": f"/v1/{name}", "in process, ms": direct_ms, "over HTTP, ms": http_ms}
+            | {"target, ms": allowed, "met": http_ms <= allowed}
         )
     return rows
 
 
-def _load(
+def _load_test(
     runtime: RunningRuntime, service: Service, tile: Array, seconds: float
 ) -> dict[str, object]:
+    """Stream lines while clients keep the service busy, and return the figures by name.
+
+    The sweep, which runs STIM over new lines in the background, is also switched on.
+    """
     done, upload = threading.Event(), as_npy(tile)
 
     def client(number: int) -> Counter[int]:
-        """Half upload and half name windows; each also reads as the page does."""
-        answers, route = Counter[int](), ("/v1/context", "/v1/stim")[number % 2]
+        """Send requests until the flight ends, and count the responses by status code.
+
+        Half of the clients upload a tile, and half name a window of the service's buffer. Each also
+        polls the buffer and the waterfall, as the live page does.
+        """
+        status_counts, route = Counter[int](), ("/v1/context", "/v1/stim")[number % 2]
         with service.connect() as connection:
             while not done.is_set():
-                status, text = _ask(connection, "GET", "/v1/buffer")
-                if not (held := json.loads(text)).get("lines", 0) > 2 * SIDE:
-                    done.wait(0.05)  # for the stream to begin
+                status, text = _request(connection, "GET", "/v1/buffer")
+                if not (buffered := json.loads(text)).get("lines", 0) > 2 * SIDE:
+                    done.wait(0.05)  # wait for the stream to begin
                     continue
-                line = held["line"] + held["lines"] - 2 * SIDE
+                line = buffered["line"] + buffered["lines"] - 2 * SIDE
                 window = {"line": line, "lines": SIDE, "sample": SIDE * number, "samples": SIDE}
                 body = (
                     (upload, NPY) if number < CLIENTS / 2 else (json.dumps(window).encode(), JSON)
                 )
-                scored, _ = _ask(connection, "POST", route, *body)
-                shown, _ = _ask(connection, "GET", f"/v1/waterfall?line={line + SIDE}")
-                answers.update([status, scored, shown])
-        return answers
+                scored, _ = _request(connection, "POST", route, *body)
+                shown, _ = _request(connection, "GET", f"/v1/waterfall?line={line + SIDE}")
+                status_counts.update([status, scored, shown])
+        return status_counts
 
     def watch() -> list[tuple[float, float]]:
+        """Sample the latency of /healthz in ms, and the service's memory in MB."""
         seen = []
         with service.connect() as connection:
             while not done.wait(0.25):
                 began = time.perf_counter()
-                _ask(connection, "GET", "/healthz")
+                _request(connection, "GET", "/healthz")
                 seen.append((1000 * (time.perf_counter() - began), memory_mb(service.pid)))
         return seen
 
     with service.connect() as connection:
-        _ask(connection, "PUT", "/v1/sweep", b'{"on": true}')
+        _request(connection, "PUT", "/v1/sweep", b'{"on": true}')
     with ThreadPoolExecutor(CLIENTS + 1) as pool:
         clients, watcher = [pool.submit(client, k) for k in range(CLIENTS)], pool.submit(watch)
         try:
             flight = fly(runtime, LINES_PER_S, seconds, 1)
         finally:
             done.set()
-    answers = sum((future.result() for future in clients), Counter[int]())
+    status_counts = sum((future.result() for future in clients), Counter[int]())
     health_ms, memory = np.array(watcher.result()).T
-    # The first third is left out: each kind of work takes its memory the first time.
+    # The first third is left out, because each kind of work allocates memory when it first runs.
     _, middle, last = (float(np.median(part)) for part in np.array_split(memory, 3))
     with service.connect() as connection:
-        counts = json.loads(_ask(connection, "GET", "/v1/status")[1])["counts"]
+        counts = json.loads(_request(connection, "GET", "/v1/status")[1])["counts"]
     return {
         "lines sent": flight.sent,
         "lines lost by the runtime": flight.sent - flight.scored,
         "the stream's latency, p99 ms": float(np.percentile(flight.delays_ms, 99)),
-        "answers": ", ".join(f"{count} x {status}" for status, count in sorted(answers.items())),
+        "answers": ", ".join(
+            f"{count} x {status}" for status, count in sorted(status_counts.items())
+        ),
         "/healthz, median ms": float(np.median(health_ms)),
         "/healthz, longest ms": float(health_ms.max()),
         "the service's memory, at the start MB": float(memory[0]),
         "the service's memory, middle third MB": middle,
         "the service's memory, last third MB": last,
         **{f"the service's {name.replace('_', ' ')}": count for name, count in counts.items()},
-        "met": flight.scored == flight.sent and not answers[500] and last <= MOST_GROWTH * middle,
+        "met": flight.scored == flight.sent
+        and not status_counts[500]
+        and last <= MOST_GROWTH * middle,
     }

@@ -1,4 +1,4 @@
-"""How fast STIM is, beside its definition as a loop and Spectral Python's windowed RX."""
+"""Times STIM against a plain loop over its definition, and Spectral Python's windowed RX."""
 
 import subprocess
 import sys
@@ -22,13 +22,13 @@ from hyperswath_runtime.stim.window_size import RADIUS
 from hyperswath_runtime.threads import available_cores
 
 SIDE, LOOP_SIDE, TILE_SIDE = 288, 16, 64
-OUR_RUNS = 5  # for each of the slow peers'
+OUR_RUNS = 5  # our descriptors are timed this many times for each run of the slow peers
 TARGET_BANDS, LEAST_SPEED_UP, LEAST_SCALING = 200, 100, 1.8
 TUNED_SHAPE, TUNED_SCENES, MOST_TUNING_S = (512, 614, 188), 3, 30
 
 
 def mixed_scene(lines: int, samples: int, bands: int, seed: int = 0) -> Array:
-    """Counts: smooth mixtures of six smooth spectra, with noise."""
+    """Return a cube of uint16 counts: smooth mixtures of six smooth spectra, with noise."""
     rng = np.random.default_rng(seed)
     spectra = 2000 + 3000 * gaussian_filter(rng.uniform(-1, 1, (6, bands)), (0, 5)).clip(-0.5)
     shares = np.exp(8 * gaussian_filter(rng.normal(size=(lines, samples, 6)), (3, 3, 0)))
@@ -58,12 +58,12 @@ def _descriptors(cube: Array, runs: int) -> dict[str, object]:
     import spectral
 
     spectral.settings.show_progress = False
-    bands, few = cube.shape[2], cube[:LOOP_SIDE, :LOOP_SIDE]
+    bands, small_tile = cube.shape[2], cube[:LOOP_SIDE, :LOOP_SIDE]
     # Windowed RX refuses a ring with fewer pixels than bands.
     outer = int(np.sqrt(bands + (2 * RADIUS + 1) ** 2)) + 2 | 1
     ringed = cube[:outer, :outer].astype(float)
     calls = {
-        "loop": partial(descriptors_by_loop, few, RADIUS),
+        "loop": partial(descriptors_by_loop, small_tile, RADIUS),
         "rx": partial(spectral.rx, ringed, window=(2 * RADIUS + 1, outer)),
     }
     ours = {"one": partial(stim_descriptors, cube, threads=1)}
@@ -72,8 +72,8 @@ def _descriptors(cube: Array, runs: int) -> dict[str, object]:
     pixels = {"one": SIDE**2, "two": SIDE**2, "loop": LOOP_SIDE**2, "rx": outer**2}
     timings = time_in_turns(calls, runs) | time_in_turns(ours, OUR_RUNS * runs, turn=1)
     us = {name: 1e6 * timing.median_s / pixels[name] for name, timing in timings.items()}
-    exact = descriptors_by_loop(few, RADIUS)
-    error = np.abs(stim_descriptors(few).reshape(-1, 3) - exact) / np.ptp(exact, axis=0)
+    exact = descriptors_by_loop(small_tile, RADIUS)
+    error = np.abs(stim_descriptors(small_tile).reshape(-1, 3) - exact) / np.ptp(exact, axis=0)
     row: dict[str, object] = {"bands": bands, "Hyperswath": us["one"], "loop": us["loop"]}
     row |= {"windowed RX": us["rx"], "error / range": float(error.max())}
     row["loop / ours"] = us["loop"] / us["one"]
@@ -104,7 +104,7 @@ def _default_fusion(cube: Array, runs: int) -> dict[str, object]:
 
 
 def tuning_speed() -> list[Table]:
-    """The whole command, from its start to the plot, with the kernels already compiled."""
+    """Time all of `hyperswath tune`, plot included, with the kernels already compiled."""
     Stim(every_descriptor=True).score(mixed_scene(8, 8, 4))
     with TemporaryDirectory() as folder:
         paths = [Path(folder, f"{k}.npy") for k in range(TUNED_SCENES)]

@@ -1,4 +1,4 @@
-"""The start and top speed of `hyperswath run`, a steady flight, and overload."""
+"""Measures `hyperswath run`: its start-up, its top speed, a steady flight, and overload."""
 
 import time
 from contextlib import AbstractContextManager
@@ -12,8 +12,8 @@ from hyperswath_core.table import Table
 
 ROUNDS, ROUND_S = 5, 1.0
 STEADY = 1024, 224, 500  # samples, bands, lines a second
-OVERLOAD, OVERLOAD_S = 3, 5.0
-STARTS, START_S = 5, 2.0
+OVERLOAD, OVERLOAD_S = 3, 5.0  # send this many times the top speed, for this many seconds
+STARTS, START_S = 5, 2.0  # the number of launches to time, and the goal in seconds
 ONE_THREAD = ("--threads", "1")
 
 
@@ -23,10 +23,14 @@ def stream_speed(seconds: float, progress: Progress) -> list[Table]:
     for bands in (64, 224):
         with _serve(1000, bands, "--lossless", *ONE_THREAD) as ours, _serve(1000, bands) as plain:
             rounds = [(_lines_per_s(ours), _lines_per_s(plain)) for _ in range(ROUNDS)]
-        fast, slow = (np.median(rounds, 0) * 1000 / 1e6).tolist()
+        our_speed, plain_speed = (np.median(rounds, 0) * 1000 / 1e6).tolist()
         rows.append(
-            {"bands": bands, "ours, Mpixel/s": fast, "plain loop, Mpixel/s": slow}
-            | {"ratio": fast / slow, "target": 1.7, "met": fast / slow >= 1.7}
+            {"bands": bands, "ours, Mpixel/s": our_speed, "plain loop, Mpixel/s": plain_speed}
+            | {
+                "ratio": our_speed / plain_speed,
+                "target": 1.7,
+                "met": our_speed / plain_speed >= 1.7,
+            }
         )
         progress(len(rows), 4)
 
@@ -44,7 +48,8 @@ def stream_speed(seconds: float, progress: Progress) -> list[Table]:
     row["met"] = bool(steady.scored == steady.sent and on_time and max(steady.memory_mb) < 500)
     progress(3, 4)
 
-    # The slower back end, since two cores cannot send three times what the kernel takes.
+    # Overload uses the slower back end, because two cores cannot send lines at three times the rate
+    # that the Numba kernel scores them.
     slow_setup = ("--backend", "onnx", *ONE_THREAD)
     with _serve(1000, 64, "--lossless", *slow_setup) as server:
         offered = OVERLOAD * _lines_per_s(server)
@@ -74,6 +79,7 @@ def _serve(samples: int, bands: int, *options: str) -> AbstractContextManager[Ru
 
 
 def _lines_per_s(server: RunningRuntime) -> float:
+    """Return the top speed, by sending lines for ROUND_S seconds as fast as they are accepted."""
     with server.sender(wait=True) as sender:
         began = time.monotonic()
         while time.monotonic() - began < ROUND_S:

@@ -18,7 +18,10 @@ class Timing:
 def time_in_turns(
     contenders: Mapping[str, Callable[[], object]], runs: int, turn: int = 25
 ) -> dict[str, Timing]:
-    """Time each call. They take turns of `turn` runs, so that a slow spell hits all alike."""
+    """Time each call `runs` times, after a warm-up.
+
+    The calls take turns of `turn` runs each, so that a slow spell of the machine affects all alike.
+    """
     seconds: dict[str, list[float]] = {name: [] for name in contenders}
     for call in contenders.values():
         for _ in range(max(1, runs // 10)):

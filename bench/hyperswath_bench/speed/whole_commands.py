@@ -1,4 +1,4 @@
-"""Long flight lines on disk, and what a whole command costs."""
+"""Writes long flight lines to disk, and measures the time and memory of a whole command."""
 
 import re
 import subprocess
@@ -24,7 +24,10 @@ class CommandCost:
 
 
 def lengthen(header: Path, flight: SimulatedFlight, gigabytes: float) -> float:
-    """Repeat the flight in its file up to this size. Only the first stretch holds targets."""
+    """Append copies of the flight to its file until it reaches `gigabytes`; return its size in GB.
+
+    The targets are removed from the copies, so only the original lines hold any.
+    """
     plain, (line, sample, _) = flight.counts.copy(), flight.targets.T
     plain[line, sample] = plain[line + 1, sample]
     stretch = np.ascontiguousarray(plain.transpose(INTERLEAVE_AXES["bil"]))
@@ -38,18 +41,22 @@ def lengthen(header: Path, flight: SimulatedFlight, gigabytes: float) -> float:
 
 
 def cost_of(*arguments: object) -> CommandCost:
-    """Private memory is the peak of RssAnon: mapped pages of the file are the kernel's to drop."""
+    """Run Python with these arguments, and return its wall time and peak private memory.
+
+    Private memory is RssAnon. It leaves out the mapped pages of files, which the operating system
+    can drop at any time.
+    """
     if not Path("/proc/self/status").exists():
         raise HyperswathError("Private memory is read from /proc, so this needs Linux.")
     start, peak = time.perf_counter(), 0
-    with TemporaryFile() as printed:
-        words = [sys.executable, *map(str, arguments)]
-        with subprocess.Popen(words, stdout=printed, stderr=printed) as process:
+    with TemporaryFile() as output:
+        command = [sys.executable, *map(str, arguments)]
+        with subprocess.Popen(command, stdout=output, stderr=output) as process:
             while process.poll() is None:
                 status = Path(f"/proc/{process.pid}/status").read_text()
                 peak = max([peak, *map(int, re.findall(r"RssAnon:\s*(\d+)", status))])
                 time.sleep(0.01)
         if process.returncode:
-            printed.seek(0)
-            raise HyperswathError(f"{' '.join(words)} failed: {printed.read().decode()}")
+            output.seek(0)
+            raise HyperswathError(f"{' '.join(command)} failed: {output.read().decode()}")
     return CommandCost(time.perf_counter() - start, peak * 1024 / 1e9)

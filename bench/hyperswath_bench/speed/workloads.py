@@ -14,7 +14,7 @@ from hyperswath_train.networks.student import reference_scores
 def random_student(
     bands: int, classes: int = 1, units: tuple[int, int] = (128, 64), seed: int = 0
 ) -> Student:
-    """A student for reflectance, by default of the paper's size."""
+    """Return a student with random weights that takes reflectance, by default the paper's size."""
     rng, (wide, narrow) = np.random.default_rng(seed), units
 
     def normal(*shape: int) -> Array:
@@ -30,7 +30,7 @@ def random_student(
 
 
 def random_model(bands: int, classes: int = 1, seed: int = 0) -> Model:
-    """A model round `random_student`, for Pixel Mode only."""
+    """Return a model built around `random_student`. It works only in Pixel Mode."""
     student = random_student(bands, classes, seed=seed)
     spectra = np.random.default_rng(seed).uniform(0, 0.8, (2000, bands)).astype(np.float32)
     scores = reference_scores(student, spectra)
@@ -49,7 +49,10 @@ def random_model(bands: int, classes: int = 1, seed: int = 0) -> Model:
 
 
 def raw_lines(lines: int, samples: int, bands: int, seed: int = 0) -> tuple[Array, Calibration]:
-    """12-bit counts as (lines, samples, bands) in BIL memory order, and their references."""
+    """Return random 12-bit counts and their calibration.
+
+    The counts are (lines, samples, bands), in BIL memory order.
+    """
     rng = np.random.default_rng(seed)
     dark, white = (rng.uniform(low, 1.1 * low, (samples, bands)) for low in (100, 3400))
     counts = rng.integers(110, 2900, (lines, bands, samples), np.uint16)
@@ -57,5 +60,5 @@ def raw_lines(lines: int, samples: int, bands: int, seed: int = 0) -> tuple[Arra
 
 
 def multiply_adds(student: Student) -> int:
-    """For each pixel, in the three matrix products."""
+    """Return the number of multiply-adds per pixel in the student's three matrix products."""
     return student.weight1.size + student.weight2.size + student.weight3.size

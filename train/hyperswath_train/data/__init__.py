@@ -1,1 +1,1 @@
-"""From scenes and points to the spectra that the networks learn from."""
+"""Turns scenes and points into the spectra that the networks learn from."""

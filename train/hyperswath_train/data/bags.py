@@ -1,4 +1,8 @@
-"""From scenes and points to 5 x 5 bags, and background that is kept out of training."""
+"""Cuts the training scenes into bags: 5 x 5 patches of pixels that are labelled as a whole.
+
+Positive bags cover the places where a point or region says that a target may be. Negative bags
+cover the background, and some of them are held out of training to fit the thresholds on.
+"""
 
 import logging
 import math
@@ -21,9 +25,9 @@ log = logging.getLogger(__name__)
 
 MARGIN = 3  # pixels this near a place where a target may be are not background
 MOST_POSITIVES = 10_000  # bags
-MOST_NEGATIVES = 4000  # scenes with more are sampled
-MOST_NEGATIVE_VALUES = 32_000_000  # holds memory down where there are hundreds of bands
-HELD_OUT = 0.2
+MOST_NEGATIVES = 4000  # bags; if the scenes have more, a random sample is taken
+MOST_NEGATIVE_VALUES = 32_000_000  # limits memory when there are hundreds of bands
+HELD_OUT = 0.2  # the share of the background bags that is kept out of training
 LEAST_BACKGROUND = 100  # pixels
 BAG_OFFSETS = np.indices((BAG_SIDE, BAG_SIDE)).reshape(2, -1).T
 NO_PIXELS = np.empty((0, 2), int)
@@ -31,63 +35,71 @@ NO_PIXELS = np.empty((0, 2), int)
 
 @dataclass(frozen=True, eq=False)
 class Bags:
-    """Spectra are (bags, 25, used bands), with NaN where a pixel is invalid or guarded.
+    """The positive, negative and held-out bags of a training run.
 
-    The positive bags of one point or region are a group, of which at least one holds a target.
-    Corners are (bags, 3): the index of the scene, and the line and sample of the first pixel.
+    Spectra are (bags, 25, used bands). They are NaN at invalid pixels, and at background pixels
+    that are too near a possible target. The positive bags of one point or region form a group, and
+    at least one bag of each group holds a target. Corners are (bags, 3): the index of the scene,
+    and the line and sample of the bag's first pixel.
     """
 
     classes: tuple[str, ...]
-    used: Array
+    used: Array  # the indices of the bands that training uses
     positives: Array
     labels: Array  # (positive bags, classes)
-    known: Array  # False where another class's point is too near to say that it is absent
+    # (positive bags, classes): False where a point of another class is so near that the bag may
+    # hold that class too.
+    known: Array
     negatives: Array
     held_out: Array
-    groups: Array  # (positive bags,): the index of each one's point, ascending
+    groups: Array  # (positive bags,): the index of each bag's point, in ascending order
     positive_corners: Array
     held_out_corners: Array
-    training_scenes: TrainingScenes  # cuts any other window of the scenes
+    training_scenes: TrainingScenes  # for cutting other windows from the same scenes
 
     def best_of_each_group(self, merit: Array) -> Array:
-        """The index of each point's positive bag of the highest merit."""
+        """Return, for each point, the index of its positive bag with the highest `merit`."""
         order = np.lexsort((-merit, self.groups))
         return np.asarray(order[np.unique(self.groups[order], return_index=True)[1]])
 
 
 def make_bags(scenes: Sequence[Scene], points: Sequence[Point], seed: int) -> Bags:
+    """Cut positive bags around the points, and background bags from the rest of the scenes."""
     if not points:
         raise InputError("Training needs at least one point.")
     rng, training_scenes = np.random.default_rng(seed), TrainingScenes(scenes)
     classes = tuple(dict.fromkeys(point.label for point in points))
-    kinds = np.array([classes.index(point.label) for point in points])
-    homes, areas, corners, groups = _positive_corners(scenes, points)
+    class_ids = np.array([classes.index(point.label) for point in points])
+    scene_ids, areas, corners, groups = _positive_corners(scenes, points)
     positives = _cut(training_scenes, corners)
-    usable = _filled(positives)
+    usable = _has_valid_pixel(positives)
     corners, groups, positives = corners[usable], groups[usable], positives[usable]
     if lost := len(points) - len(set(groups)):
         log.warning("%d points have no valid pixel near them and are left out.", lost)
-    labels = kinds[groups, None] == np.arange(len(classes))
+    labels = class_ids[groups, None] == np.arange(len(classes))
     if not labels.any(0).all():
         name = classes[labels.any(0).argmin()]
         raise InputError(f"No point of the class {name!r} lies on valid pixels of a scene.")
 
-    cells = _background_corners(scenes, len(training_scenes.used), rng)
-    background, known = _cut(training_scenes, cells), labels.copy()
-    for home in range(len(scenes)):
-        ours, theirs = corners[:, 0] == home, cells[:, 0] == home
-        for kind in range(len(classes)):
-            own = np.flatnonzero((homes == home) & (kinds == kind))
-            tree = KDTree(np.concatenate([NO_PIXELS, *(areas[k] for k in own)]))
-            known[ours, kind] |= ~_near(tree, corners[ours], 1).any(1)
-            bags, pixels = np.nonzero(_near(tree, cells[theirs], MARGIN))
-            background[np.flatnonzero(theirs)[bags], pixels] = np.nan
+    background_corners = _background_corners(scenes, len(training_scenes.used), rng)
+    background, known = _cut(training_scenes, background_corners), labels.copy()
+    for scene_id in range(len(scenes)):
+        positive_here, background_here = (
+            corners[:, 0] == scene_id,
+            background_corners[:, 0] == scene_id,
+        )
+        for class_id in range(len(classes)):
+            point_ids = np.flatnonzero((scene_ids == scene_id) & (class_ids == class_id))
+            tree = KDTree(np.concatenate([NO_PIXELS, *(areas[k] for k in point_ids)]))
+            known[positive_here, class_id] |= ~_near(tree, corners[positive_here], 1).any(1)
+            bags, pixels = np.nonzero(_near(tree, background_corners[background_here], MARGIN))
+            background[np.flatnonzero(background_here)[bags], pixels] = np.nan
     if (count := np.isfinite(background[..., 0]).sum()) < LEAST_BACKGROUND:
         raise InputError(
             f"Only {count} valid pixels lie clear of every point and region; training needs at "
             f"least {LEAST_BACKGROUND} as background."
         )
-    order = rng.permutation(np.flatnonzero(_filled(background)))
+    order = rng.permutation(np.flatnonzero(_has_valid_pixel(background)))
     held, kept = np.split(order, [round(HELD_OUT * len(order))])
     return Bags(
         classes=classes,
@@ -99,7 +111,7 @@ def make_bags(scenes: Sequence[Scene], points: Sequence[Point], seed: int) -> Ba
         held_out=background[held],
         groups=groups,
         positive_corners=corners,
-        held_out_corners=cells[held],
+        held_out_corners=background_corners[held],
         training_scenes=training_scenes,
     )
 
@@ -107,23 +119,26 @@ def make_bags(scenes: Sequence[Scene], points: Sequence[Point], seed: int) -> Ba
 def _positive_corners(
     scenes: Sequence[Scene], points: Sequence[Point]
 ) -> tuple[Array, list[Array], Array, Array]:
-    """Each point's scene and the pixels where its target may be; the bags' corners and groups."""
-    homes, areas, corners, count = [], [], [], 0
+    """Lay bags over the area in which each point's target may be.
+
+    Returns each point's scene index, each point's area, the bags' corners, and the bags' groups.
+    """
+    scene_ids, areas, corners, count = [], [], [], 0
     for point in points:
-        homes.append(_home(point, scenes))
-        size = np.array(scenes[homes[-1]].cube.shape[:2])
+        scene_ids.append(_scene_index(point, scenes))
+        size = np.array(scenes[scene_ids[-1]].cube.shape[:2])
         areas.append(area := _area(point, size))
         low = area.min(0)
         low -= -(np.ptp(area, axis=0) + 1) % BAG_SIDE // 2  # centres the bags on the area
         tiles = np.unique((area - low) // BAG_SIDE, axis=0) * BAG_SIDE + low
         tiles = np.unique(tiles.clip(0, (size - BAG_SIDE).clip(0)), axis=0)
-        corners.append(np.insert(tiles, 0, homes[-1], axis=1))
+        corners.append(np.insert(tiles, 0, scene_ids[-1], axis=1))
         _check_area((count := count + len(tiles)) * BAG_PIXELS)
-    groups = np.repeat(np.arange(len(points)), [len(own) for own in corners])
-    return np.array(homes), areas, np.concatenate(corners), groups
+    groups = np.repeat(np.arange(len(points)), [len(of_point) for of_point in corners])
+    return np.array(scene_ids), areas, np.concatenate(corners), groups
 
 
-def _home(point: Point, scenes: Sequence[Scene]) -> int:
+def _scene_index(point: Point, scenes: Sequence[Scene]) -> int:
     which = f"The point at line {point.line}, sample {point.sample}"
     if len(found := scenes_named(point.scene, scenes)) != 1:
         names = ", ".join(str(scene.path) for scene in scenes)
@@ -137,7 +152,7 @@ def _home(point: Point, scenes: Sequence[Scene]) -> int:
 
 
 def _area(point: Point, size: Array) -> Array:
-    """(pixels, 2) where the target may be."""
+    """Return the line and sample, (pixels, 2), of each pixel where the point's target may be."""
     reach = math.ceil(min(point.error_px, size.max()) - 0.01)
     region, reach = (
         (np.ones((1, 1), bool), max(reach, BAG_SIDE // 2))
@@ -161,15 +176,16 @@ def _check_area(pixels: int) -> None:
 
 
 def _background_corners(scenes: Sequence[Scene], bands: int, rng: np.random.Generator) -> Array:
+    """Return the corners of bags that tile the scenes, or a random sample if there are too many."""
     total, corners = sum(math.prod(scene.cube.shape[:2]) for scene in scenes), []
-    most = min(MOST_NEGATIVES, MOST_NEGATIVE_VALUES // (BAG_PIXELS * bands))
-    for home, scene in enumerate(scenes):
+    max_bags = min(MOST_NEGATIVES, MOST_NEGATIVE_VALUES // (BAG_PIXELS * bands))
+    for scene_id, scene in enumerate(scenes):
         size = np.array(scene.cube.shape[:2])
         grid = -(-size // BAG_SIDE)
-        count = min(grid.prod(), -(-most * size.prod() // total))
+        count = min(grid.prod(), -(-max_bags * size.prod() // total))
         cells = np.sort(rng.choice(grid.prod(), count, replace=False))
-        own = BAG_SIDE * np.column_stack(np.unravel_index(cells, grid))
-        corners.append(np.insert(own, 0, home, axis=1))
+        positions = BAG_SIDE * np.column_stack(np.unravel_index(cells, grid))
+        corners.append(np.insert(positions, 0, scene_id, axis=1))
     return np.concatenate(corners)
 
 
@@ -178,10 +194,10 @@ def _cut(training_scenes: TrainingScenes, corners: Array) -> Array:
 
 
 def _near(tree: KDTree, corners: Array, reach: int) -> Array:
-    """(bags, 25): which of the bags' pixels are within `reach` of one in the tree."""
+    """Return a (bags, 25) mask of the pixels that are within `reach` of a pixel in the tree."""
     pixels = corners[:, None, 1:] + BAG_OFFSETS
     return np.asarray(tree.query(pixels, p=np.inf, distance_upper_bound=reach + 1)[0] <= reach)
 
 
-def _filled(bags: Array) -> Array:
+def _has_valid_pixel(bags: Array) -> Array:
     return np.asarray(np.isfinite(bags[..., 0]).any(1))

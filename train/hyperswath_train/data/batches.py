@@ -1,4 +1,7 @@
-"""Drawing batches of bags that are half positive, with every class and point equally likely."""
+"""Draws batches of bags (5 x 5 patches) for the training loop.
+
+Half of each batch is positive, and every class and every point is equally likely to be drawn.
+"""
 
 from dataclasses import dataclass
 
@@ -11,13 +14,13 @@ from hyperswath_train.data.pixels import TrainingPixels
 
 @dataclass(frozen=True)
 class Batch:
-    """The positive bags come first."""
+    """The bags of one training step, with the positive ones first."""
 
-    positives: Tensor  # which of them
+    positives: Tensor  # the indices of the drawn bags among all the positive bags
     x: Tensor  # (bags, pixels, bands), standardised; zero where invalid
     valid: Tensor  # (bags, pixels, 1)
     labels: Tensor  # (bags, classes)
-    known: Tensor
+    known: Tensor  # (bags, classes): 0 where the label is uncertain and the loss ignores it
 
 
 class Batches:
@@ -30,17 +33,21 @@ class Batches:
         chances: Tensor,
         size: int,
     ) -> None:
-        """`x` and `usable` are by pixel. A point stands for one of its bags, drawn by `chances`."""
+        """Prepare to draw batches of `size` bags.
+
+        `x` holds each pixel's standardised spectrum, and `usable` says which pixels may serve as
+        background. A point is represented by one of its bags, drawn in proportion to `chances`.
+        """
         labels, known = (torch.from_numpy(flags).float() for flags in (bags.labels, bags.known))
-        none = torch.zeros(len(pixels.negatives), labels.shape[1])
+        negative_labels = torch.zeros(len(pixels.negatives), labels.shape[1])
         self.x, self.half = x, size // 2
         self.indices, self.valid, self.labels, self.known, self.odds = (
             tensor.to(x.device)
             for tensor in (
                 torch.cat([pixels.bags, pixels.negatives]),
                 torch.cat([pixels.valid[pixels.bags], usable[pixels.negatives]]).float()[..., None],
-                torch.cat([labels, none]),
-                torch.cat([known, 1 - none]),
+                torch.cat([labels, negative_labels]),
+                torch.cat([known, 1 - negative_labels]),
                 chances * (labels / (chances @ labels)).sum(1),
             )
         )

@@ -1,7 +1,8 @@
-"""Made-up spectra with known labels, which teach the student what a few points cannot.
+"""Implants: made-up spectra with known labels, which teach the student what a few points cannot.
 
-Positives are likely target pixels mixed into other background. Negatives reach well past the
-training scene, since it is background never seen before that causes false alarms.
+A positive implant is a likely target pixel mixed into a host, which is a background pixel from
+elsewhere. Negative implants range well beyond the training scene, because false alarms come from
+background that training never saw.
 """
 
 import math
@@ -12,13 +13,16 @@ from torch import Tensor
 from hyperswath_train.data.pixels import TrainingPixels
 from hyperswath_train.data.separation import TargetSeparation
 
-POSITIVES, NEGATIVES = 128, 64  # in a batch, for each class and of each of the four kinds
-LEAST_COVER, MOST_COVER = 0.3, 1.2  # beside the marked pixel's
-CURVE_TERMS = 32
-NOISE = 0.8  # the typical size of added noise, in the background's deviations
+# Per batch: positives of each class, and negatives of each of the four kinds.
+POSITIVES, NEGATIVES = 128, 64
+LEAST_COVER, MOST_COVER = 0.3, 1.2  # the target's strength, relative to the marked pixel's
+CURVE_TERMS = 32  # cosine terms in a random smooth spectrum
+NOISE = 0.8  # the typical size of the added noise, in standard deviations of the background
 
 
 class Implants:
+    """Draws a fresh batch of implants for each training step."""
+
     def __init__(
         self,
         pixels: TrainingPixels,
@@ -38,7 +42,7 @@ class Implants:
         self.curves /= (1 / (1 + terms)).norm()
 
     def draw(self, weight: Tensor) -> tuple[Tensor, Tensor]:
-        """Standardised positives, (classes, count, bands), and negatives, (count, bands).
+        """Return standardised positives, (classes, count, bands), and negatives, (count, bands).
 
         `weight`, (positive bags, 25), says how often each pixel serves as the target.
         """
@@ -50,23 +54,25 @@ class Implants:
             .transpose(0, 1)
             .flatten(1)
         )
-        count, size, blend = len(first), self.targets.shape[1], self._uniform(len(first))
+        count, bag_pixels, blend = len(first), self.targets.shape[1], self._uniform(len(first))
         target = _blended(self.targets.flatten(0, 1), first, second, blend)
-        local = _blended(self.local, first // size, second // size, blend)
+        local = _blended(self.local, first // bag_pixels, second // bag_pixels, blend)
         host = self._hosts(count)
         cover = LEAST_COVER * (MOST_COVER / LEAST_COVER) ** self._uniform(count)
-        # A marked pixel may be pure, and replace the host, or mostly its own surroundings.
+        # A marked pixel may be pure target, or mostly its own surroundings. So half of the implants
+        # replace part of the host, and half add the pixel's difference from its surroundings.
         positives = host + cover * (target - torch.where(self._uniform(count) < 0.5, local, host))
 
+        # The four kinds of negative are real pixels, pairs mixed band by band, pixels mixed with a
+        # smoothly distorted one, and scrambled pixels.
         n = NEGATIVES
         mixed = self._hosts(n).lerp(self._hosts(n), 2 * self._uniform(n) - 0.5 + self._curves(n))
         unknown = self._hosts(n).lerp(self._hosts(n) * self._curves(n).exp(), self._uniform(n))
         z = (
             torch.cat([positives, self._hosts(n), mixed, unknown, self._hosts(n)]) - self.mean
         ) @ self.transform
-        z[-n:] *= torch.randn_like(z[-n:]) * (
-            1 + 2 * self._uniform(n)
-        )  # scrambled, and heavy-tailed
+        # Scramble the last kind by random factors, which also gives it heavy tails.
+        z[-n:] *= torch.randn_like(z[-n:]) * (1 + 2 * self._uniform(n))
         z += NOISE * torch.randn_like(z[:, :1]) * torch.randn_like(z)
         return z[:count].unflatten(0, (classes, -1)), z[count:]
 
@@ -78,7 +84,7 @@ class Implants:
         return torch.rand(count, 1, device=self.mean.device)
 
     def _curves(self, count: int) -> Tensor:
-        """Random smooth spectra of about unit size."""
+        """Return random smooth spectra whose values are about 1 in size."""
         return torch.randn(count, CURVE_TERMS, device=self.mean.device) @ self.curves
 
 

@@ -1,4 +1,8 @@
-"""Every pixel that training reads, once each, with the positive bags as indices into them."""
+"""One table of every pixel that training reads, with the bags as indices into it.
+
+A bag is a 5 x 5 patch of pixels. Positive bags may overlap, but each of their pixels is stored
+once.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,12 +15,14 @@ from hyperswath_core.scenes.background import BackgroundStats
 from hyperswath_train.data.bags import Bags
 from hyperswath_train.recipes import BAG_SIDE
 
-RIM = 2  # pixels round a bag that count as its surroundings
+RIM = 2  # the width in pixels of the border that counts as a bag's surroundings
 SIDE = BAG_SIDE + 2 * RIM
 
 
 @dataclass(frozen=True, eq=False)
 class TrainingPixels:
+    """The pixels' spectra. `bags`, `around` and `negatives` hold indices into `spectra`."""
+
     spectra: Tensor  # (pixels, bands); zero where invalid
     valid: Tensor  # (pixels,)
     outside: Tensor  # (pixels,): valid, and in no positive bag
@@ -41,16 +47,16 @@ class TrainingPixels:
         return BackgroundStats.fit(self.spectra[chosen].numpy())
 
     @cached_property
-    def ground(self) -> BackgroundStats:
-        """Of all that lies outside the positive bags, unmarked targets included."""
+    def outside_stats(self) -> BackgroundStats:
+        """The statistics of all pixels outside the positive bags, unmarked targets included."""
         return self.background(self.outside)
 
     def whitening(self, ridge: float) -> tuple[Tensor, Tensor]:
-        """The mean and the whitener of `ground`."""
-        return torch.tensor(self.ground.mean).float(), torch.tensor(
-            self.ground.whitener(ridge)
+        """Return the mean and the whitening matrix of the pixels outside the positive bags."""
+        return torch.tensor(self.outside_stats.mean).float(), torch.tensor(
+            self.outside_stats.whitener(ridge)
         ).float()
 
-    def whitened(self, at: Tensor, mean: Tensor, whitener: Tensor) -> Tensor:
-        """Those pixels, with invalid ones at the mean."""
-        return self.spectra[at].sub_(mean).mul_(self.valid[at][..., None]) @ whitener
+    def whitened(self, indices: Tensor, mean: Tensor, whitener: Tensor) -> Tensor:
+        """Return the whitened spectra of these pixels. Invalid pixels become zero."""
+        return self.spectra[indices].sub_(mean).mul_(self.valid[indices][..., None]) @ whitener

@@ -1,4 +1,4 @@
-"""The training scenes as one source of calibrated windows, in the bands of the first."""
+"""Reads calibrated windows from any of the training scenes, in the bands of the first scene."""
 
 import logging
 from collections.abc import Sequence
@@ -19,6 +19,11 @@ PIXELS_AT_ONCE = 5000
 
 
 class TrainingScenes:
+    """Checks that the scenes fit together, and resamples those whose bands differ.
+
+    `used` holds the indices of the first scene's bands that training uses.
+    """
+
     def __init__(self, scenes: Sequence[Scene]) -> None:
         self.scenes, first = scenes, scenes[0]
         masks = [scene.usable_bands() for scene in scenes]
@@ -42,18 +47,21 @@ class TrainingScenes:
         self._check_units()
 
     def cut(self, corners: Array, side: int) -> Array:
-        """(windows, side, side, used bands) at (windows, 3) corners of scene, line and sample.
+        """Return square windows of the scenes, as (windows, side, side, used bands).
 
-        Invalid pixels, and those outside the scene, are NaN.
+        Each row of `corners` is a scene's index and the line and sample of a window's first pixel.
+        Invalid pixels, and pixels outside the scene, are NaN.
         """
         cut = np.empty((len(corners), side, side, len(self.used)), np.float32)
-        for home, (scene, resample) in enumerate(zip(self.scenes, self._resamplings, strict=True)):
-            own = np.flatnonzero(corners[:, 0] == home)
+        for scene_id, (scene, resample) in enumerate(
+            zip(self.scenes, self._resamplings, strict=True)
+        ):
+            in_scene = np.flatnonzero(corners[:, 0] == scene_id)
             used = resample.used if resample else self.used
-            for span in spans(len(own), max(1, PIXELS_AT_ONCE // side**2)):
-                at = corners[own[span], 1:]
-                values = windows(scene.cube, at, (side, side), scene.calibration, used)
-                cut[own[span]] = resample(values) if resample else values
+            for span in spans(len(in_scene), max(1, PIXELS_AT_ONCE // side**2)):
+                positions = corners[in_scene[span], 1:]
+                values = windows(scene.cube, positions, (side, side), scene.calibration, used)
+                cut[in_scene[span]] = resample(values) if resample else values
         return cut
 
     def _resampling(self, scene: Scene, usable: Array) -> Resampling | None:

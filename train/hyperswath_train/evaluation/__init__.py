@@ -1,1 +1,1 @@
-"""Measuring a model on known targets, beside the classical detectors. It needs no torch."""
+"""Compares a model with the classical detectors on known targets. It does not need torch."""

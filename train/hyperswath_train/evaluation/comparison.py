@@ -1,4 +1,4 @@
-"""A model's two modes beside the classical detectors, on a scene with known targets."""
+"""Compares a model's two modes with the classical detectors, on a scene with known targets."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -20,18 +20,19 @@ from hyperswath_train.evaluation.metrics import auc, nauc
 from hyperswath_train.evaluation.truth import Truth, by_class
 
 MODES: dict[Mode, str] = {"pixel": "Pixel Mode", "context": "Context Mode"}
-FALSE_ALARMS = (0, 1, 10, 100)  # pixels
+# The table counts the targets found at these numbers of false pixels.
+FALSE_ALARMS = (0, 1, 10, 100)
 STRIP_PIXELS, BACKGROUND_PIXELS = 20_000, 100_000
 
 
 @dataclass(frozen=True, eq=False)
 class ClassResult:
-    """One class's."""
+    """The truth and every detector's scores for one class."""
 
     name: str
     truth: Truth
-    scores: dict[str, Array]  # each detector's (lines, samples)
-    thresholds: dict[str, float]  # the model's own
+    scores: dict[str, Array]  # a (lines, samples) map for each detector
+    thresholds: dict[str, float]  # for the model's two modes only
 
 
 def evaluate(
@@ -41,7 +42,10 @@ def evaluate(
     rate: float,
     progress: Progress = no_progress,
 ) -> list[ClassResult]:
-    """The baselines take their background from this scene, as they would on a new flight."""
+    """Score the scene with both modes and the classical detectors, for each class in `truth`.
+
+    The classical detectors take their background from this scene, as they would on a new flight.
+    """
     lines, samples, _ = scene.cube.shape
     marked = by_class(truth, model.classes)
     thresholds = {name: model.thresholds[mode].at(rate) for mode, name in MODES.items()}
@@ -56,7 +60,7 @@ def evaluate(
             model.classes[k],
             Truth.of(points, (lines, samples)),
             {name: scores[row] for name, scores in maps.items()},
-            {name: float(levels[k]) for name, levels in thresholds.items()},
+            {name: float(class_thresholds[k]) for name, class_thresholds in thresholds.items()},
         )
         for row, (k, points) in enumerate(marked.items())
     ]
@@ -65,7 +69,7 @@ def evaluate(
 def _strips(
     model: Model, scene: Scene, classes: list[int], progress: Progress
 ) -> Iterator[tuple[str, slice, Array]]:
-    """Each detector's name, some lines, and its scores there for those classes."""
+    """Yield a detector's name, a strip of consecutive lines, and its scores for `classes` there."""
     lines, samples, _ = scene.cube.shape
     detector = Detector(model, scene.calibration, bands=scene.bands)
     state = None
@@ -91,10 +95,11 @@ def _strips(
         progress(2 * lines + strip.stop, 3 * lines)
 
 
-def tabulate(outcome: ClassResult, rate: float) -> list[Table]:
+def tabulate(result: ClassResult, rate: float) -> list[Table]:
+    """Return two tables: how well each detector ranks, and what the model's thresholds flag."""
     ranking, flagged = list[dict[str, object]](), list[dict[str, object]]()
-    for name, scores in outcome.scores.items():
-        best, pixels, background = outcome.truth.split(scores)
+    for name, scores in result.scores.items():
+        best, pixels, background = result.truth.split(scores)
         highest = -np.sort(-background)
         found = {
             f"found at {n} false": int((best > highest[min(n, len(highest) - 1)]).sum())
@@ -104,7 +109,7 @@ def tabulate(outcome: ClassResult, rate: float) -> list[Table]:
         ranking.append(
             {"detector": name, **areas, "NAUC, targets": nauc(best, background), **found}
         )
-        if (threshold := outcome.thresholds.get(name)) is not None:
+        if (threshold := result.thresholds.get(name)) is not None:
             alarms = int((background > threshold).sum())
             flagged.append(
                 {"detector": name, "targets found": int((best > threshold).sum())}
@@ -112,8 +117,8 @@ def tabulate(outcome: ClassResult, rate: float) -> list[Table]:
             )
     counts = f"{len(best)} targets, {len(background):,} background pixels"
     return [
-        Table(f"{outcome.name}: {counts}", ranking),
+        Table(f"{result.name}: {counts}", ranking),
         Table(
-            f"{outcome.name}: at the model's threshold for a false-alarm rate of {rate:g}", flagged
+            f"{result.name}: at the model's threshold for a false-alarm rate of {rate:g}", flagged
         ),
     ]

@@ -1,4 +1,4 @@
-"""Cutting a scene into a training and a test part that share no target and no neighbourhood."""
+"""Cuts a scene into a training part and a test part, with a guard of unused pixels between."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -13,46 +13,58 @@ from hyperswath_core.scenes.scene import Scene
 from hyperswath_train.evaluation.truth import pixels_of
 
 TRAINING_SHARE = 0.6
-ENOUGH = 4  # targets in each part, or a quarter of all if that is fewer, come before the share
-FEW = 10  # test targets
+# Leaving this many targets in each part (or a quarter of all the targets, if that is fewer) matters
+# more than coming close to TRAINING_SHARE.
+ENOUGH_TARGETS = 4
+FEW_TEST_TARGETS = 10  # with fewer than this, the report warns that its figures are rough
 ScenePart = tuple[Scene, list[Point]]
-Cut = tuple[int, slice, slice]  # the axis, and along it the training part and the test part
+Cut = tuple[int, slice, slice]  # the axis to cut, the training span and the test span
 
 
 def split_scene(
     scene: Scene, truth: Sequence[Point], guard: int, seed: int
 ) -> tuple[ScenePart, ScenePart]:
-    """Training gets a point for each of its targets, and the test part keeps its truth.
+    """Return the training part and the test part, each as a scene with its points.
 
-    A point made from a region is off by up to two pixels, as in the paper. Targets that lie in
-    the `guard` pixels between the parts are in neither.
+    The test part keeps its exact truth. The training part gets one point for each target; a point
+    made from a region is off by up to two pixels, as in the paper. Targets that lie in the `guard`
+    pixels between the parts are in neither.
     """
     shape = scene.cube.shape[0], scene.cube.shape[1]
     areas = [pixels_of(point, shape) for point in truth]
     axis, *spans = _best_cut(areas, [point.label for point in truth], shape, guard)
     training, test = (_part(scene, truth, areas, axis, span) for span in spans)
     rng = np.random.default_rng(seed)
-    return (training[0], [_rough(point, training[0], rng) for point in training[1]]), test
+    return (training[0], [_rough_point(point, training[0], rng) for point in training[1]]), test
 
 
 def _best_cut(
     areas: Sequence[Array], labels: Sequence[str], shape: tuple[int, int], guard: int
 ) -> Cut:
+    """Return the best cut along either axis that does not pass through a target."""
     first, last = np.array([a.min(0) for a in areas]), np.array([a.max(0) for a in areas])
-    kinds = np.unique(labels, return_inverse=True)[1]
+    class_ids = np.unique(labels, return_inverse=True)[1]
 
     def merit(cut: Cut) -> tuple[float, ...]:
+        """Rank a cut by four criteria, in order of importance.
+
+        They are the number of classes in both parts, having enough targets in each part, training
+        coming first along the axis, and being near TRAINING_SHARE with few targets lost to the
+        guard.
+        """
         axis, training, _ = cut
         low, high = first[:, axis], last[:, axis]
         whole = [(low >= span.start) & (high < span.stop) for span in cut[1:]]
         touched = [(high >= span.start) & (low < span.stop) for span in cut[1:]]
         if not np.array_equal(whole, touched):
             return (0,)
-        in_both = len(np.intersect1d(kinds[whole[0]], kinds[whole[1]]))
-        fewest = min(whole[0].sum(), whole[1].sum(), len(areas) // 4, ENOUGH)
+        classes_in_both = len(np.intersect1d(class_ids[whole[0]], class_ids[whole[1]]))
+        fewest = min(whole[0].sum(), whole[1].sum(), len(areas) // 4, ENOUGH_TARGETS)
         shares = whole[0].mean(), (training.stop - training.start) / shape[axis]
-        off = sum(abs(share - TRAINING_SHARE) for share in shares) + (~whole[0] & ~whole[1]).mean()
-        return in_both, fewest, training.start == 0, -off
+        penalty = (
+            sum(abs(share - TRAINING_SHARE) for share in shares) + (~whole[0] & ~whole[1]).mean()
+        )
+        return classes_in_both, fewest, training.start == 0, -penalty
 
     cuts = [
         (axis, *parts)
@@ -70,6 +82,7 @@ def _best_cut(
 def _part(
     scene: Scene, truth: Sequence[Point], areas: Sequence[Array], axis: int, span: slice
 ) -> ScenePart:
+    """Crop the scene to `span`, and return it with its points in the crop's coordinates."""
     down, across = span.start * (axis == 0), span.start * (axis == 1)
     return _crop(scene, axis, span), [
         replace(point, line=point.line - down, sample=point.sample - across)
@@ -78,7 +91,8 @@ def _part(
     ]
 
 
-def _rough(point: Point, scene: Scene, rng: np.random.Generator) -> Point:
+def _rough_point(point: Point, scene: Scene, rng: np.random.Generator) -> Point:
+    """Replace a region by a point up to two pixels from its middle, to imitate a GPS error."""
     if point.region is None:
         return point
     lines, samples, _ = scene.cube.shape
@@ -89,7 +103,7 @@ def _rough(point: Point, scene: Scene, rng: np.random.Generator) -> Point:
 
 
 def describe_split(training: ScenePart, test: ScenePart, targets: int) -> str:
-    """`targets` is the number in the whole scene."""
+    """Describe both parts for the user. `targets` is the number in the whole scene."""
     lines = [
         "{} part: {} x {} pixels, {} of {} targets.".format(
             name, *scene.cube.shape[:2], len(points), targets
@@ -98,7 +112,7 @@ def describe_split(training: ScenePart, test: ScenePart, targets: int) -> str:
     ]
     if unused := targets - len(training[1]) - len(test[1]):
         lines.append(f"The guard between them holds {unused}; a smaller --guard may keep more.")
-    if len(test[1]) < FEW:
+    if len(test[1]) < FEW_TEST_TARGETS:
         lines.append("So few test targets give only rough figures.")
     return "\n".join(lines)
 

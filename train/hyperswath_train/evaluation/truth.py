@@ -12,17 +12,20 @@ from hyperswath_core.errors import InputError
 from hyperswath_core.labels.marks import name_key
 from hyperswath_core.labels.points import Point
 
-POINT_REACH = 2  # pixels, unless the point states a larger error
+POINT_REACH = 2  # a point's target is within this many pixels, unless it states a larger error
 
 
 @dataclass(frozen=True, eq=False)
 class Truth:
-    """One class's. A region is taken as exact; a point's target is the best pixel near it."""
+    """The true targets of one class, and the background that they leave.
 
-    pixels: Array  # flat indices of those at which a target counts as found, target by target
-    starts: Array  # of each target's among them
+    A region is taken as exact. The target of a point is the best-scoring pixel near it.
+    """
+
+    pixels: Array  # flat indices of the pixels at which a target counts as found, by target
+    starts: Array  # where each target's indices start in `pixels`
     exact: Array  # for each target, whether it is a region
-    background: Array  # a mask of the pixels that are more than one from every target
+    background: Array  # a mask of the pixels that neither belong to a target nor touch one
 
     @classmethod
     def of(cls, points: Sequence[Point], shape: tuple[int, int]) -> "Truth":
@@ -39,17 +42,28 @@ class Truth:
         return np.diff(self.starts, append=len(self.pixels))
 
     def split(self, scores: Array) -> tuple[Array, Array, Array]:
-        """From (lines, samples): each target's best score, the target pixels', the background's."""
-        own = np.nan_to_num(scores.flat[self.pixels], nan=-np.inf)
-        best = np.maximum.reduceat(own, self.starts)
+        """Return each target's best score, the target pixels' scores and the background's.
+
+        `scores` is (lines, samples). Every pixel of a region is a target pixel, but a point
+        contributes only its best one.
+        """
+        target_scores = np.nan_to_num(scores.flat[self.pixels], nan=-np.inf)
+        best = np.maximum.reduceat(target_scores, self.starts)
         background = scores[self.background & ~np.isnan(scores)]
         if not len(background):
             raise InputError("The truth leaves no valid pixel as background.")
-        return best, np.r_[own[self.exact.repeat(self.sizes)], best[~self.exact]], background
+        return (
+            best,
+            np.r_[target_scores[self.exact.repeat(self.sizes)], best[~self.exact]],
+            background,
+        )
 
 
 def pixels_of(point: Point, shape: tuple[int, int]) -> Array:
-    """(pixels, 2), inside the scene."""
+    """Return the line and sample, (pixels, 2), of each pixel in a region or near a point.
+
+    Pixels outside the scene are left out.
+    """
     if point.region is not None:
         offsets = np.argwhere(point.region)
     else:
@@ -60,12 +74,15 @@ def pixels_of(point: Point, shape: tuple[int, int]) -> Array:
 
 
 def by_class(points: Sequence[Point], classes: Sequence[str]) -> dict[int, list[Point]]:
-    """The points of each of a model's classes that has any. One class each always match."""
+    """Group the points by the index of their class in the model, leaving out empty classes.
+
+    If the points and the model have only one class each, they match whatever their names are.
+    """
     labels = list(dict.fromkeys(point.label for point in points))
     if len(labels) == len(classes) == 1:
         return {0: list(points)}
-    own = ([p for p in points if name_key(p.label) == name_key(name)] for name in classes)
-    if not (found := {index: group for index, group in enumerate(own) if group}):
+    groups = ([p for p in points if name_key(p.label) == name_key(name)] for name in classes)
+    if not (found := {index: group for index, group in enumerate(groups) if group}):
         raise InputError(
             f"The truth has the classes {', '.join(labels)}, and the model {', '.join(classes)}."
         )

@@ -1,4 +1,4 @@
-"""From bags to trained networks."""
+"""Trains the student and the teacher on bags, which are labelled 5 x 5 patches of pixels."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -23,11 +23,14 @@ from hyperswath_train.networks.sliding_context import SlidingContextNet
 from hyperswath_train.networks.student import fold
 from hyperswath_train.recipes import Recipe
 
-FLOOR_BAGS = 400  # of background, from which Context Mode learns what is too low to look at
+# Background bags that set the evidence below which Context Mode skips its hypergraph network.
+FLOOR_BAGS = 400
 
 
 @dataclass(frozen=True, eq=False)
 class FittedNetworks:
+    """The trained networks, with the intermediate results that assembling a model needs."""
+
     student: Student
     context: ContextNet
     background: BackgroundStats
@@ -43,6 +46,10 @@ def fit(
     device: str = "cpu",
     progress: Progress = no_progress,
 ) -> FittedNetworks:
+    """Prepare the training data, run the loop, and return the networks on the CPU.
+
+    `bands` is the number of bands in the first scene, unused ones included.
+    """
     with _reproducible(seed, device):
         pixels = TrainingPixels.of(bags)
         guess = first_guess(bags, pixels)
@@ -68,9 +75,9 @@ def fit(
         networks = trainer.teacher.cpu().eval(), trainer.student.cpu().eval()
         if recipe.builds_on_student:
             sample = pixels.negatives[:FLOOR_BAGS]
-            quiet = x[sample].cpu() * usable[sample][..., None]
+            background_bags = x[sample].cpu() * usable[sample][..., None]
             context: ContextNet = SlidingContextNet(
-                *networks, mean, transform, separation.filters, quiet
+                *networks, mean, transform, separation.filters, background_bags
             )
         else:
             context = ContextNet(*networks, mean, transform)
@@ -82,7 +89,7 @@ def fit(
 
 @contextmanager
 def _reproducible(seed: int, device: str) -> Iterator[None]:
-    """On one thread, so that the model does not depend on the number of cores."""
+    """Seed torch and run it on one thread, so that the number of cores cannot change the model."""
     if device not in ("cpu", "cuda") or (device == "cuda" and not torch.cuda.is_available()):
         raise InputError(f"Cannot train on {device!r}: choose cpu, or cuda where torch sees a GPU.")
     threads = torch.get_num_threads()

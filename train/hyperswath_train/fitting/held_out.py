@@ -1,4 +1,4 @@
-"""Both modes' thresholds, from the background that training did not see."""
+"""Fits both modes' thresholds on the background that training did not see."""
 
 import numpy as np
 import torch
@@ -13,13 +13,19 @@ from hyperswath_train.fitting.fit import FittedNetworks
 from hyperswath_train.recipes import BAG_PIXELS, BAG_SIDE
 
 BAGS_AT_ONCE = 10
-MOST_SET_ASIDE = 0.25  # of the bags; if more look like the target, that is the background
+# If a larger share of the bags looks like the target, the background itself must look like it, and
+# none is set aside.
+MOST_SET_ASIDE = 0.25
 
 
 def fit_thresholds(
     bags: Bags, fitted: FittedNetworks, pixel: Backend, context: ContextMode
 ) -> dict[Mode, Thresholds]:
-    """Bags that plainly hold an unmarked target are set aside, or it would set the threshold."""
+    """Return the thresholds of Pixel Mode and of Context Mode.
+
+    Bags that clearly hold an unmarked target are set aside, because that target would otherwise set
+    the threshold.
+    """
     clear = ~fitted.separation.is_target(torch.from_numpy(bags.held_out)).any(1).numpy()
     clear |= clear.mean() < 1 - MOST_SET_ASIDE
     spectra, corners = bags.held_out[clear], bags.held_out_corners[clear]
@@ -39,13 +45,16 @@ def fit_thresholds(
 
 
 def _in_context(bags: Bags, corners: Array, context: ContextMode) -> Array:
-    """(bags, 25, classes)."""
+    """Return Context Mode's scores, (bags, 25, classes), for the bags at these corners."""
     parts = spans(len(corners), BAGS_AT_ONCE)
     return np.concatenate([_one_tile(bags, corners[part], context) for part in parts])
 
 
 def _one_tile(bags: Bags, corners: Array, context: ContextMode) -> Array:
-    """The bags, each with its halo, lie one under the other."""
+    """Score the bags as one tile, in which they are stacked one under another.
+
+    Each bag comes with its halo, the border of extra pixels that Context Mode needs.
+    """
     halo = context.teacher.halo
     side = BAG_SIDE + 2 * halo
     windows = bags.training_scenes.cut(corners - [0, halo, halo], side)

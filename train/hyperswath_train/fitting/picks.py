@@ -1,4 +1,4 @@
-"""What training took for the target at each point."""
+"""Finds the picks: the pixel near each of the user's points that training took as the target."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -14,9 +14,9 @@ from hyperswath_train.data.bags import BAG_OFFSETS, Bags
 from hyperswath_train.data.first_guess import FirstGuess
 from hyperswath_train.recipes import Recipe
 
-LEAST_TRUST = 0.5
-DOUBTFUL_RATE = 1e-2  # a pick that scores under this rate's threshold was not learned
-MOST_EXAMPLES = 32  # bags of each class
+LEAST_TRUST = 0.5  # a point that the first guess trusts less than this is reported as doubtful
+DOUBTFUL_RATE = 1e-2  # a pick under the threshold for this false-alarm rate was not learned
+MOST_EXAMPLES = 32  # the most bags of each class that a model keeps as examples
 
 
 def pick_targets(
@@ -27,18 +27,18 @@ def pick_targets(
     thresholds: Thresholds,
     recipe: Recipe,
 ) -> tuple[list[TargetPick], Array]:
-    """Each point's pick, and each class's mean spectrum over the picks that are not in doubt."""
-    kinds = bags.labels.argmax(1)
-    scores = pixel.score([bags.positives])[np.arange(len(kinds)), :, kinds]
+    """Return each point's pick, and each class's mean spectrum over the picks not in doubt."""
+    class_ids = bags.labels.argmax(1)
+    scores = pixel.score([bags.positives])[np.arange(len(class_ids)), :, class_ids]
     merit = guess.pick.numpy() if recipe.implants else np.nan_to_num(scores, nan=-np.inf)
     best = bags.best_of_each_group(merit.max(1))
-    at, floors, picks = merit[best].argmax(1), thresholds.at(DOUBTFUL_RATE), []
-    for bag, index in zip(best, at, strict=True):
+    pixel_ids, floors, picks = merit[best].argmax(1), thresholds.at(DOUBTFUL_RATE), []
+    for bag, index in zip(best, pixel_ids, strict=True):
         point, (scene, *corner) = points[bags.groups[bag]], bags.positive_corners[bag].tolist()
         doubt = ""
         if guess.trust[bag] < LEAST_TRUST:
             doubt = "nothing near it is like the other points' targets"
-        elif scores[bag, index] < floors[kinds[bag]]:
+        elif scores[bag, index] < floors[class_ids[bag]]:
             doubt = "nothing near it stands out from the background"
         picks.append(
             TargetPick(
@@ -57,16 +57,21 @@ def pick_targets(
         if len(labels_at[(pick["scene"], *pick["pixel"])]) > 1:
             pick["doubt"] = pick["doubt"] or "a point of another class took the same pixel"
     weights = bags.labels[best] * np.array([[1e-6 if pick["doubt"] else 1] for pick in picks])
-    return picks, np.asarray((weights / weights.sum(0)).T @ bags.positives[best, at], np.float32)
+    return picks, np.asarray(
+        (weights / weights.sum(0)).T @ bags.positives[best, pixel_ids], np.float32
+    )
 
 
 def examples(bags: Bags, guess: FirstGuess) -> Array:
-    """(classes, bags, 25, used bands), padded with NaN: what `evaluate` trains its baselines on."""
+    """Return the positive bags on which `hyperswath evaluate` trains the classical detectors.
+
+    The shape is (classes, bags, 25, used bands). Classes with fewer bags are padded with NaN.
+    """
     best = bags.best_of_each_group(guess.pick.sum(1).numpy())
-    chosen = [best[own[best]][:MOST_EXAMPLES] for own in bags.labels.T]
+    chosen = [best[of_class[best]][:MOST_EXAMPLES] for of_class in bags.labels.T]
     kept = np.full(
         (len(chosen), max(map(len, chosen)), *bags.positives.shape[1:]), np.nan, np.float32
     )
-    for row, own in zip(kept, chosen, strict=True):
-        row[: len(own)] = bags.positives[own]
+    for row, of_class in zip(kept, chosen, strict=True):
+        row[: len(of_class)] = bags.positives[of_class]
     return kept

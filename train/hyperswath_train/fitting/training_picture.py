@@ -1,4 +1,4 @@
-"""A picture of what a model learned: its targets' spectra, and its pick at each point."""
+"""Draws what a model learned: its targets' spectra, and the pixel it picked at each point."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,11 +14,12 @@ from hyperswath_core.scenes.scene import Scene
 from hyperswath_core.scenes.windows import windows
 from hyperswath_runtime.detections.quicklook import colour_bands, stretch
 
+# A chip is a small image of the scene that extends REACH pixels to each side of a picked pixel.
 COLUMNS, MOST_CHIPS, REACH = 8, 24, 6
 
 
 def save_training_picture(model: Model, scenes: Sequence[Scene], path: Path) -> None:
-    """Doubtful points come first."""
+    """Save the spectra above a grid of chips, in which the doubtful points come first."""
     picks = sorted(model.picks, key=lambda pick: not pick["doubt"])[:MOST_CHIPS]
     rows = -(-len(picks) // COLUMNS)
     height = 4.2 + 1.65 * rows

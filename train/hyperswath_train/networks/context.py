@@ -1,4 +1,8 @@
-"""Context Mode as published (Eqs. 43 and 44), written so that it exports to ONNX."""
+"""Context Mode as published, written so that it exports to ONNX.
+
+The teacher's posterior is refined without labels (Eq. 44), and then averaged with the student's
+probability (Eq. 43).
+"""
 
 import math
 
@@ -15,7 +19,11 @@ from hyperswath_train.recipes import BAG_PIXELS, BAG_SIDE
 
 
 class ContextNet(nn.Module):
-    """From a tile to its scores, in bags that lie side by side."""
+    """Scores a tile by cutting it into 5 x 5 bags that do not overlap.
+
+    `halo` is the number of extra pixels that a tile needs on each side, and `stride` is the
+    distance between neighbouring bags.
+    """
 
     halo, stride = 0, BAG_SIDE
     mean: Tensor
@@ -30,18 +38,24 @@ class ContextNet(nn.Module):
         self.register_buffer("transform", torch.tensor(transform, dtype=torch.float32))
 
     def forward(self, tile: Tensor) -> Tensor:
+        """Map (lines, samples, bands) to log-odds, (lines, samples, classes); NaN if invalid."""
         lines, samples = tile.shape[0], tile.shape[1]
         bags = members_of(corners_of(lines, samples, self.stride), samples)
         x, valid = (values[bags] for values in self.standardise(tile))
         scores = self.student(x)
-        taught, both = self.teach(x, scores, valid)
-        refined = refine(_log_sigmoid(taught).exp(), both, valid, None, self.recipe)
+        teacher_scores, laplacian_sum = self.teach(x, scores, valid)
+        refined = refine(
+            _log_sigmoid(teacher_scores).exp(), laplacian_sum, valid, None, self.recipe
+        )
         mixed = torch.where(valid > 0, _mix(refined, scores, self.recipe.teacher_share), torch.nan)
         tiled = mixed.reshape(lines // BAG_SIDE, samples // BAG_SIDE, BAG_SIDE, BAG_SIDE, -1)
         return tiled.transpose(1, 2).reshape(lines, samples, -1)
 
     def standardise(self, tile: Tensor) -> tuple[Tensor, Tensor]:
-        """By pixel: the networks' input, zero where it is invalid, and a mask, 1 elsewhere."""
+        """Return the networks' input, (pixels, bands), and a validity mask, (pixels, 1).
+
+        Both are zero at invalid pixels, and the mask is 1 elsewhere.
+        """
         spectra = tile.flatten(0, 1)
         invalid = spectra[:, 0].isnan()[:, None]
         centred = torch.where(invalid, 0.0, spectra - self.mean)
@@ -50,20 +64,20 @@ class ContextNet(nn.Module):
     def teach(
         self, x: Tensor, scores: Tensor, valid: Tensor, members: Members = ...
     ) -> tuple[Tensor, Tensor]:
-        """The teacher's log-odds for these bags, and the sum of their Laplacians."""
+        """Return the teacher's log-odds for these bags, and the sum of their two Laplacians."""
         operators = self.teacher.operators(x, valid, members)
-        taught = self.teacher(x, scores, valid, operators, members)
-        return taught, laplacian(operators[0]) + laplacian(operators[1])
+        teacher_scores = self.teacher(x, scores, valid, operators, members)
+        return teacher_scores, laplacian(operators[0]) + laplacian(operators[1])
 
 
 def corners_of(lines: int, samples: int, stride: int) -> Tensor:
-    """The first pixel of each bag that fits, as an index into the flattened pixels."""
+    """Return the first pixel of each bag that fits, as an index into the flattened pixels."""
     rows, columns = (torch.arange(0, n - BAG_SIDE + 1, stride) for n in (lines, samples))
     return (rows[:, None] * samples + columns).flatten()
 
 
 def members_of(corners: Tensor, samples: int) -> Tensor:
-    """(bags, 25) such indices."""
+    """Return the flat indices, (bags, 25), of the pixels of the bags at these corners."""
     side = torch.arange(BAG_SIDE)
     return corners[:, None] + (side[:, None] * samples + side).reshape(BAG_PIXELS)
 
@@ -73,12 +87,16 @@ def _log_sigmoid(scores: Tensor) -> Tensor:
     return -softplus(-scores)
 
 
-def _mix(refined: Tensor, student: Tensor, share: float) -> Tensor:
-    """The log-odds of Eq. 43. The student's term keeps them finite and untied where CTPR clips."""
+def _mix(refined: Tensor, student: Tensor, teacher_share: float) -> Tensor:
+    """Return the log-odds of the weighted mean of both networks' probabilities (Eq. 43).
 
-    def log_side(probability: Tensor, scores: Tensor) -> Tensor:
-        ours = (share * probability).clamp(min=1e-37).log()
-        theirs = math.log(1 - share) + _log_sigmoid(scores)
-        return ours + softplus(theirs - ours)
+    `refined` is the teacher's probability and `student` is log-odds. The student's term keeps the
+    result finite and free of ties where the refinement has clipped to 0 or 1.
+    """
 
-    return log_side(refined, student) - log_side(1 - refined, -student)
+    def log_mixture(probability: Tensor, scores: Tensor) -> Tensor:
+        teacher_term = (teacher_share * probability).clamp(min=1e-37).log()
+        student_term = math.log(1 - teacher_share) + _log_sigmoid(scores)
+        return teacher_term + softplus(student_term - teacher_term)
+
+    return log_mixture(refined, student) - log_mixture(1 - refined, -student)

@@ -1,4 +1,4 @@
-"""Context Mode with a bag centred on every pixel, so that there are no seams."""
+"""Context Mode with a 5 x 5 bag centred on every pixel, so that the scores have no seams."""
 
 import torch
 from torch import Tensor
@@ -8,23 +8,29 @@ from hyperswath_core.arrays import Array
 from hyperswath_train.networks.context import ContextNet, corners_of, members_of
 from hyperswath_train.networks.refinement import refine
 from hyperswath_train.networks.student import StudentNet
-from hyperswath_train.networks.teacher import MOST_CORRECTION, Teacher
+from hyperswath_train.networks.teacher import MAX_CORRECTION, Teacher
 from hyperswath_train.recipes import BAG_PIXELS, BAG_SIDE
 
 MIDDLE = BAG_PIXELS // 2
-RING_INNER, RING_OUTER = 2, 4  # the radii between which a pixel's local background lies
-LOCAL_WEIGHT = 0.4  # log-odds for each standard deviation of the local detector
-QUIET_SHARE = 0.99  # of the training background, round which the hypergraphs are not built
+RING_INNER, RING_OUTER = 2, 4  # a pixel's local background is the ring between these radii
+LOCAL_WEIGHT = 0.4  # log-odds added for each standard deviation of the local ACE detector
+# The hypergraphs are built only around pixels whose evidence is above this quantile of the training
+# background's.
+FLOOR_QUANTILE = 0.99
 CHANNEL_BLOCK = 4  # ONNX Runtime's fast convolution takes only multiples of this many bands
 
 
 class SlidingContextNet(ContextNet):
-    """Every pixel gets the teacher's cheap evidence, and the likely ones its whole network too."""
+    """Scores every pixel cheaply, and runs the teacher's whole network only on likely targets.
+
+    The cheap score is called the evidence. It is the student's score plus a local ACE detector,
+    adjusted by the pixel's surroundings in `Teacher.evidence_at`.
+    """
 
     halo, stride = BAG_SIDE // 2 + RING_OUTER, 1
-    signatures: Tensor
-    floor: Tensor
-    ring: Tensor
+    signatures: Tensor  # (bands, classes): each target's unit direction in the networks' input
+    floor: Tensor  # (classes,): the evidence above which the whole network runs
+    ring: Tensor  # convolution kernels that sum each band over the ring
 
     def __init__(
         self,
@@ -35,42 +41,49 @@ class SlidingContextNet(ContextNet):
         filters: Tensor,
         background: Tensor,
     ) -> None:
-        """`filters`, (bands, classes), apply to spectra; `background` is standardised bags."""
+        """Derive the target signatures and the evidence floor from the training data.
+
+        `filters`, (bands, classes), are matched filters for spectra that are not standardised.
+        `background` holds standardised background bags, which are zero at unusable pixels.
+        """
         super().__init__(teacher, student, mean, transform)
-        white = torch.linalg.solve(torch.tensor(transform), filters.double()).float()
-        self.register_buffer("signatures", white / white.norm(dim=0).clamp(min=1e-30))
+        whitened = torch.linalg.solve(torch.tensor(transform), filters.double()).float()
+        self.register_buffer("signatures", whitened / whitened.norm(dim=0).clamp(min=1e-30))
         scores, valid = student(background).detach(), background.any(2, keepdim=True).float()
         evidence = teacher.evidence(scores, valid)[valid[..., 0] > 0]
-        self.register_buffer("floor", evidence.quantile(QUIET_SHARE, 0))
-        self.bands, self.spare = len(mean), -len(mean) % CHANNEL_BLOCK
-        self.transform = pad(self.transform, (0, self.spare))
-        self.signatures = pad(self.signatures, (0, 0, 0, self.spare))
+        self.register_buffer("floor", evidence.quantile(FLOOR_QUANTILE, 0))
+        self.bands, self.padding_bands = len(mean), -len(mean) % CHANNEL_BLOCK
+        self.transform = pad(self.transform, (0, self.padding_bands))
+        self.signatures = pad(self.signatures, (0, 0, 0, self.padding_bands))
         hole = torch.zeros(len(self.signatures), 1, 2 * RING_INNER + 1, 2 * RING_INNER + 1)
         self.register_buffer("ring", pad(hole, (RING_OUTER - RING_INNER,) * 4, value=1))
 
     def forward(self, tile: Tensor) -> Tensor:
+        """Map (lines, samples, bands) to log-odds for all but the tile's outer `halo` pixels."""
         lines, samples = tile.shape[0] - 2 * RING_OUTER, tile.shape[1] - 2 * RING_OUTER
         x, scores, valid = self._score_pixels(tile)
         evidence, inner_valid = self._evidence(scores, valid, lines, samples)
 
-        # The correction fades in slowly enough that it cannot reverse the evidence's order.
-        fade = ((evidence - self.floor[:, None]) / (2 * MOST_CORRECTION)).clamp(0, 1) * inner_valid
-        # The first bag always goes, since ONNX Runtime's operators do not all take an empty batch.
+        # The network's correction fades in above the floor, slowly enough that it cannot reverse
+        # the order of the evidence.
+        fade = ((evidence - self.floor[:, None]) / (2 * MAX_CORRECTION)).clamp(0, 1) * inner_valid
+        # The first bag is always included, since some ONNX Runtime operators refuse an empty batch.
         likely = ((fade.amax(0) > 0) | (torch.arange(fade.shape[1]) == 0)).nonzero()[:, 0]
         bags = members_of(corners_of(lines, samples, 1)[likely], samples)
         pixels, members = _distinct(bags, x.shape[0])
         valid = valid[bags]
-        taught, both = self.teach(x[pixels], scores[bags], valid, members)
-        posterior = taught.sigmoid()
-        refined = refine(posterior, both, valid, None, self.recipe)
-        # CTPR's step is added to the log-odds. Eq. 43 would cap every lone target at one level.
-        change = (taught + refined - posterior)[:, MIDDLE] - evidence[:, likely].T
+        teacher_scores, laplacian_sum = self.teach(x[pixels], scores[bags], valid, members)
+        posterior = teacher_scores.sigmoid()
+        refined = refine(posterior, laplacian_sum, valid, None, self.recipe)
+        # The change that refinement makes is added to the log-odds. Averaging probabilities, as the
+        # paper does (Eq. 43), would cap the scores of all lone targets at the same value.
+        change = (teacher_scores + refined - posterior)[:, MIDDLE] - evidence[:, likely].T
         total = evidence + fade * torch.zeros_like(evidence).T.index_put((likely,), change).T
         total = torch.where(inner_valid > 0, total, torch.nan)
         return total.T.reshape(lines - BAG_SIDE + 1, samples - BAG_SIDE + 1, -1)
 
     def _score_pixels(self, tile: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Of each pixel that has a whole ring: its input, its score and whether it is valid."""
+        """Return the input, score and validity of each pixel whose ring is inside the tile."""
         wide_x, wide_valid = (
             values.reshape(1, tile.shape[0], tile.shape[1], values.shape[1])
             for values in self.standardise(tile)
@@ -79,27 +92,27 @@ class SlidingContextNet(ContextNet):
             wide[:, RING_OUTER:-RING_OUTER, RING_OUTER:-RING_OUTER].flatten(0, 2)
             for wide in (wide_x, wide_valid)
         )
-        share = 1 / _sums(wide_valid, self.ring[:1]).clamp(min=1)
-        local = self._local_ace(x - _sums(wide_x, self.ring) * share)
-        x = x[:, : self.bands] if self.spare else x
+        inverse_count = 1 / _weighted_sums(wide_valid, self.ring[:1]).clamp(min=1)
+        local = self._local_ace(x - _weighted_sums(wide_x, self.ring) * inverse_count)
+        x = x[:, : self.bands] if self.padding_bands else x
         return x, self.student(x) + LOCAL_WEIGHT * local, valid
 
     def _local_ace(self, residual: Tensor) -> Tensor:
-        """The cosine to each target, scaled to unit variance on white noise."""
+        """Return the cosine to each target, scaled to have unit variance on white noise."""
         power = (residual * residual).sum(1, keepdim=True) / self.bands
         return residual @ self.signatures * (power + 1e-2).rsqrt()
 
     def _evidence(
         self, scores: Tensor, valid: Tensor, lines: int, samples: int
     ) -> tuple[Tensor, Tensor]:
-        """The teacher's evidence at each bag's middle, (classes, bags), and which are valid."""
+        """Return the evidence at each bag's middle pixel, (classes, bags), and its validity."""
         scores, valid = (_in_bags(values, lines, samples) for values in (scores, valid))
         evidence = self.teacher.evidence_at(slice(MIDDLE, MIDDLE + 1), scores, valid)
         return evidence[:, 0], valid[:, MIDDLE]
 
 
 def _in_bags(values: Tensor, lines: int, samples: int) -> Tensor:
-    """From (pixels, classes) to (classes, 25, bags), for every bag that fits.
+    """Rearrange (pixels, classes) into (classes, 25, bags), for every bag that fits.
 
     A convolution that copies each pixel is much quicker in ONNX Runtime than indexing.
     """
@@ -108,13 +121,16 @@ def _in_bags(values: Tensor, lines: int, samples: int) -> Tensor:
     return conv2d(planes, copiers).flatten(2)
 
 
-def _sums(image: Tensor, kernels: Tensor) -> Tensor:
-    """From (1, lines, samples, bands) to (pixels, bands), with a kernel for each band."""
+def _weighted_sums(image: Tensor, kernels: Tensor) -> Tensor:
+    """Convolve each band of (1, lines, samples, bands) with its kernel; return (pixels, bands)."""
     planes = conv2d(image.permute(0, 3, 1, 2), kernels, groups=len(kernels))
     return planes.permute(0, 2, 3, 1).flatten(0, 2)
 
 
 def _distinct(indices: Tensor, count: int) -> tuple[Tensor, Tensor]:
-    """`unique` with its inverse, for values under `count`. ONNX Runtime's own is slow."""
+    """Return the unique indices and the inverse mapping, for indices below `count`.
+
+    This replaces `torch.unique`, which is slow in ONNX Runtime.
+    """
     seen = torch.zeros(count, dtype=torch.long).scatter(0, indices.flatten(), 1)
     return seen.nonzero()[:, 0], (seen.cumsum(0) - 1)[indices]

@@ -1,4 +1,7 @@
-"""The per-pixel student (Table 2), and its passage to and from plain arrays."""
+"""The student network, which scores one spectrum, and its conversion to and from arrays.
+
+Its layers are those of the paper's Table 2.
+"""
 
 import numpy as np
 import torch
@@ -9,7 +12,7 @@ from hyperswath_core.arrays import Array
 from hyperswath_core.model.student import NORM_EPSILON, Student
 from hyperswath_train.recipes import Recipe
 
-# Each of `Student`'s arrays, by its name in the module.
+# Maps each parameter's name in the torch module to the field of `Student` that stores it.
 PARAMETERS = {
     "first.weight": "weight1",
     "first.bias": "bias1",
@@ -40,17 +43,20 @@ class StudentNet(nn.Module):
 
 
 def fold(net: StudentNet, bands: int, used: Array, mean: Array, transform: Array) -> Student:
-    """The student that takes spectra, from one trained on `(spectra[used] - mean) @ transform`."""
+    """Convert a trained network to a `Student`, with `transform` folded into its first layer.
+
+    `net` was trained on `(spectra[used] - mean) @ transform`. The result takes plain spectra.
+    """
     state = {PARAMETERS[k]: v.double().cpu().numpy() for k, v in net.state_dict().items()}
     state["weight1"] = state["weight1"] @ transform.T
-    for name in ("weight1", "bias1"):  # LayerNorm would take this mean off anyway
+    for name in ("weight1", "bias1"):  # LayerNorm would subtract this mean anyway
         state[name] -= state[name].mean(0)
     arrays = {name: array.astype(np.float32) for name, array in (state | {"mean": mean}).items()}
     return Student(bands, used, **arrays)
 
 
 def unfold(student: Student) -> StudentNet:
-    """A module that takes `spectra[used] - mean`."""
+    """Convert a `Student` back to a torch module, which takes `spectra[used] - mean`."""
     units = len(student.bias1), len(student.bias2)
     net = StudentNet(len(student.used), student.classes, Recipe(student_units=units))
     net.load_state_dict({k: torch.tensor(getattr(student, v)) for k, v in PARAMETERS.items()})
@@ -58,7 +64,10 @@ def unfold(student: Student) -> StudentNet:
 
 
 def reference_scores(student: Student, spectra: Array, dtype: torch.dtype = torch.float64) -> Array:
-    """(..., bands) to (..., classes). In float64 this is what every back end has to reproduce."""
+    """Score spectra with torch, from (..., bands) to (..., classes).
+
+    Every back end has to reproduce the float64 result.
+    """
     centred = torch.tensor(spectra[..., student.used], dtype=dtype) - torch.tensor(student.mean)
     scores: Array = unfold(student).to(dtype)(centred).numpy()
     return scores

@@ -1,1 +1,1 @@
-"""Searching for STIM's weights. It needs no torch."""
+"""Searches for the weights of STIM, the anomaly detector. It does not need torch."""

@@ -1,4 +1,4 @@
-"""Tuning STIM: label the scenes, search on some, and judge the result on the rest."""
+"""Tunes STIM: labels the scenes, searches for weights on some, and checks them on the rest."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -35,24 +35,26 @@ from hyperswath_train.stim_tuning.weight_search import (
 )
 
 PARTS = 3  # one part in this many is held out
-LOG_RATES = (-6.0, -1.0)  # the range in which a false-alarm rate is searched
+LOG_RATES = (-6.0, -1.0)  # the range of log10 false-alarm rates that the search tries
 
 
 @dataclass(frozen=True)
 class TuningResult:
+    """The starting and the best settings, and how they compare on the held-out cases."""
+
     start: Fusion
     best: Fusion
     search: SearchResult
-    at_start: Solution
+    at_start: Solution  # how the starting settings do on the searched cases
     held_out: Table
-    recommended: bool
+    recommended: bool  # whether `best` did at least as well as `start` on the held-out cases
 
     @property
     def chosen(self) -> Fusion:
         return self.best if self.recommended else self.start
 
     def save(self, path: Path, labels: str) -> None:
-        """The weights file, and its plot as a PNG file of the same name."""
+        """Write the weights file, and its plot as a PNG file of the same name."""
         front = self.search.front
         plot_front(path.with_suffix(".png"), front, {"default": self.at_start, "tuned": front[0]})
         save_fusion(
@@ -77,7 +79,7 @@ class TuningResult:
 
 
 def read_truth(files: Sequence[Path], scenes: Sequence[Scene], **options: Any) -> list[list[Point]]:
-    """Each scene's labels, from a file per scene or one file for all."""
+    """Read each scene's labels, from one file per scene or from one file for all."""
     if len(files) == len(scenes):
         return [
             read_points(file, [scene], **options) for file, scene in zip(files, scenes, strict=True)
@@ -101,29 +103,33 @@ def make_cases(
     seed: int = 0,
     progress: Progress = no_progress,
 ) -> tuple[list[TuningCase], list[TuningCase]]:
-    """Cases to search on and cases to hold out: the last third of the scenes, or of each scene.
+    """Return the cases to search on and the cases to hold out.
 
-    Pseudo-labels are only searched on. Judged by them, any weights would only confirm themselves.
+    The last third of the scenes is held out or, with fewer than three scenes, the last part of
+    each. Pseudo-labels are used only for the search. They come from STIM's own scores, so a check
+    against them would only confirm those scores.
     """
     searched, held, rng = list[TuningCase](), list[TuningCase](), np.random.default_rng(seed)
     for k, scene in enumerate(scenes):
         name, is_held = str(scene.path), k >= len(scenes) - len(scenes) // PARTS
-        guessed: LabelledScene | None = None
+        pseudo: LabelledScene | None = None
         if truth or (pseudo_labels and not is_held):
             descriptors = scaled_descriptors(stim, scene)
-            guessed = by_pseudo_labels(name, descriptors) if pseudo_labels else None
-        if guessed and len(scenes) >= PARTS and not is_held:
-            real = guessed
+            pseudo = by_pseudo_labels(name, descriptors) if pseudo_labels else None
+        if pseudo and len(scenes) >= PARTS and not is_held:
+            labelled = pseudo
         elif truth:
-            real = by_truth(name, descriptors, truth[k])
+            labelled = by_truth(name, descriptors, truth[k])
         else:
-            real = by_implants(name, stim, scene, rng)
+            labelled = by_implants(name, stim, scene, rng)
         if len(scenes) >= PARTS:
-            (held if is_held else searched).append(real.case())
+            (held if is_held else searched).append(labelled.case())
         else:
-            areas = min(PARTS, len(real.objects))
-            searched += [(guessed or real).case(area, areas) for area in range(max(1, areas - 1))]
-            held += [real.case(areas - 1, areas)] if areas > 1 else []
+            areas = min(PARTS, len(labelled.objects))
+            searched += [
+                (pseudo or labelled).case(area, areas) for area in range(max(1, areas - 1))
+            ]
+            held += [labelled.case(areas - 1, areas)] if areas > 1 else []
         progress(k + 1, len(scenes))
     if not held:
         raise InputError("Nothing can be held out: give three scenes, or one with two targets.")
@@ -131,6 +137,10 @@ def make_cases(
 
 
 def operating_point(fusion: Fusion, search_level: bool = False) -> OperatingPoint:
+    """Return the rule that sets the threshold: a fixed value, or a false-alarm rate.
+
+    With `search_level`, the search may also vary that value or rate.
+    """
     if fusion.threshold is not None:
         return OperatingPoint(
             lambda _, __, level: level, fusion.threshold, (0, 1) if search_level else None
@@ -151,29 +161,35 @@ def tune_weights(
     seed: int = 0,
     progress: Progress = no_progress,
 ) -> TuningResult:
-    """The most useful point is recommended if neither its utility nor AUC falls when held out."""
+    """Search for weights, and compare those of the highest utility with the starting ones.
+
+    The new weights are recommended if neither utility nor AUC falls on the held-out cases.
+    """
     operating, weights = operating_point(start, search_level), np.array(start.weights)
     search = search_weights(searched, operating, weights, seed, progress)
     at_start, best = measure(searched, operating, weights, operating.level), search.front[0]
-    # At one false-alarm rate, only the weights differ. The paper's threshold has no such meaning.
-    fair = replace(at_start, level=best.level) if start.threshold is None else at_start
+    # Compare both at the same false-alarm rate, so that only the weights differ. The paper's fixed
+    # threshold means something different for each set of weights, so there each keeps its own.
+    reference = replace(at_start, level=best.level) if start.threshold is None else at_start
     rows: list[dict[str, object]] = []
-    marks = np.zeros((2, 2))
+    totals = np.zeros((2, 2))
     for case in held:
-        for k, (name, point) in enumerate((("default", fair), ("tuned", best))):
-            found, false, utility = operating.rates(case, np.array(point.weights), point.level)
+        for k, (name, point) in enumerate((("default", reference), ("tuned", best))):
+            sensitivity, false_alarm_rate, utility = operating.rates(
+                case, np.array(point.weights), point.level
+            )
             scores = case.scores(np.array(point.weights))
-            marks[k] += utility, auc(*scores)
+            totals[k] += utility, auc(*scores)
             rows.append(
                 {
                     "held out": case.name,
                     "weights": name,
-                    "sensitivity": found,
-                    "false alarms": false,
+                    "sensitivity": sensitivity,
+                    "false alarms": false_alarm_rate,
                 }
                 | {"utility": utility, "AUC": auc(*scores), "NAUC": nauc(*scores)}
             )
-    table, recommended = Table("Not seen by the search", rows), bool((marks[1] >= marks[0]).all())
+    table, recommended = Table("Not seen by the search", rows), bool((totals[1] >= totals[0]).all())
     return TuningResult(start, _fusion_at(start, best), search, at_start, table, recommended)
 
 

@@ -1,4 +1,8 @@
-"""NSGA-II over the simplex of STIM's weights, on descriptors that are computed once."""
+"""Searches for STIM's three weights with NSGA-II, a multi-objective genetic algorithm.
+
+The weights are non-negative and sum to 1. The descriptors that they combine are computed only once,
+before the search.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -14,57 +18,74 @@ from hyperswath_core.arrays import Array
 from hyperswath_core.progress import Progress, no_progress
 
 POPULATION, GENERATIONS = 50, 50
-# The search ends when this many generations add less than this share to the hypervolume.
+# The search ends when PATIENCE generations add less than LEAST_GAIN (a fraction) to the
+# hypervolume, which measures how good the Pareto front is.
 PATIENCE, LEAST_GAIN = 10, 1e-4
-WORST = np.array([0.01, 1.01, 0.51])  # just past the worst value of each objective
+# The hypervolume's reference point, just past the worst value of each objective.
+WORST = np.array([0.01, 1.01, 0.51])
 
 
 @dataclass(frozen=True, eq=False)
 class TuningCase:
-    """Scaled descriptors of one scene or area, each as (3, pixels)."""
+    """The scaled descriptors of one labelled scene, or of part of one.
+
+    `targets`, `background` and `sample` are each (3, pixels).
+    """
 
     name: str
     targets: Array
-    starts: Array  # of each target's pixels; the highest score among them is the target's
+    starts: Array  # where each target's pixels start; a target's score is the highest of them
     background: Array
-    sample: Array  # what a threshold would be fitted on, with no labels
+    sample: Array  # unlabelled pixels that a threshold would be fitted on
 
     def scores(self, weights: Array) -> tuple[Array, Array]:
-        """Of the targets and of the background."""
+        """Return the targets' scores and the background's scores under these weights."""
         weights = weights.astype(np.float32)
         return np.maximum.reduceat(weights @ self.targets, self.starts), weights @ self.background
 
 
 @dataclass(frozen=True)
 class OperatingPoint:
-    """A level, such as a threshold or a log false-alarm rate, and the threshold that it gives."""
+    """A rule that turns a level into a threshold.
 
-    threshold: Callable[[TuningCase, Array, float], float]  # of a case, the weights and the level
+    The level is either the threshold itself or the log10 of a false-alarm rate.
+    """
+
+    threshold: Callable[[TuningCase, Array, float], float]  # takes a case, weights and a level
     level: float
-    searched: tuple[float, float] | None = None  # the range of levels to try
+    searched: tuple[float, float] | None = None  # the range of levels to try, if any
 
     def rates(self, case: TuningCase, weights: Array, level: float) -> tuple[float, float, float]:
-        """Sensitivity, false-alarm rate, and utility: sensitivity (1 - false-alarm rate)."""
-        cut = self.threshold(case, weights, level)
-        found, false = (np.count_nonzero(s > cut) / len(s) for s in case.scores(weights))
-        return float(found), float(false), float(found * (1 - false))
+        """Return the sensitivity, the false-alarm rate and the utility.
+
+        The utility is sensitivity * (1 - false-alarm rate).
+        """
+        threshold = self.threshold(case, weights, level)
+        sensitivity, false_alarm_rate = (
+            np.count_nonzero(s > threshold) / len(s) for s in case.scores(weights)
+        )
+        return (
+            float(sensitivity),
+            float(false_alarm_rate),
+            float(sensitivity * (1 - false_alarm_rate)),
+        )
 
 
 @dataclass(frozen=True)
 class Solution:
-    """Means over the cases."""
+    """One choice of weights and level, with its results averaged over the cases."""
 
     weights: tuple[float, float, float]
     level: float
     sensitivity: float
     false_alarm_rate: float
     utility: float
-    utility_spread: float
+    utility_spread: float  # the standard deviation of the utility across the cases
 
 
 @dataclass(frozen=True)
 class SearchResult:
-    front: list[Solution]  # by falling utility
+    front: list[Solution]  # the Pareto front, with the highest utility first
     hypervolumes: list[float]  # one per generation
 
 
@@ -72,8 +93,15 @@ def measure(
     cases: Sequence[TuningCase], operating: OperatingPoint, weights: Array, level: float
 ) -> Solution:
     rates = np.array([operating.rates(case, weights, level) for case in cases])
-    found, false, utility = rates.mean(0).tolist()
-    return Solution(tuple(weights.tolist()), level, found, false, utility, float(rates[:, 2].std()))
+    sensitivity, false_alarm_rate, utility = rates.mean(0).tolist()
+    return Solution(
+        tuple(weights.tolist()),
+        level,
+        sensitivity,
+        false_alarm_rate,
+        utility,
+        float(rates[:, 2].std()),
+    )
 
 
 def search_weights(
@@ -83,12 +111,13 @@ def search_weights(
     seed: int = 0,
     progress: Progress = no_progress,
 ) -> SearchResult:
-    """Raise sensitivity, and lower false alarms and the spread of utility across the cases.
+    """Search for high sensitivity, few false alarms, and a utility that varies little by case.
 
-    The paper maximises the inverse of that spread, which gives the same front but no finite
-    hypervolume. `start` joins the first generation; a weight that is NaN there is held at zero.
+    The paper maximises the inverse of the utility's spread, which leads to the same front but has
+    no finite hypervolume. `start` joins the first generation; a weight that is NaN in `start` is
+    held at zero.
     """
-    problem, rng = _Weights(cases, operating, ~np.isnan(start)), np.random.default_rng(seed)
+    problem, rng = _WeightProblem(cases, operating, ~np.isnan(start)), np.random.default_rng(seed)
     first = np.column_stack(
         [rng.dirichlet(np.ones(3), POPULATION), rng.uniform(*problem.levels, POPULATION)]
     )
@@ -104,13 +133,13 @@ def search_weights(
             break
     progress(len(volumes), len(volumes))
     front = [problem.solution(genes) for genes in algorithm.opt.get("X")]
-    # Of equally useful points, the nearest to the start has been fitted least.
+    # Among solutions of equal utility, prefer the nearest to the start: it is the least fitted.
     front.sort(key=lambda s: (-s.utility, np.nansum(np.square(s.weights - start))))
     return SearchResult(front, volumes)
 
 
-class _Weights(Problem):  # type: ignore[misc]
-    """The genes are three weights and, if it is searched, the level."""
+class _WeightProblem(Problem):  # type: ignore[misc]
+    """The problem for pymoo. Its genes are the three weights and, if it is searched, the level."""
 
     def __init__(self, cases: Sequence[TuningCase], operating: OperatingPoint, free: Array) -> None:
         self.cases, self.operating, self.free = cases, operating, free
@@ -131,7 +160,9 @@ class _Weights(Problem):  # type: ignore[misc]
 
 
 class _OntoSimplex(Repair):  # type: ignore[misc]
-    def _do(self, problem: _Weights, population: Array, **_: Any) -> Array:
+    """Makes each candidate's weights non-negative, zero where held, and sum to 1."""
+
+    def _do(self, problem: _WeightProblem, population: Array, **_: Any) -> Array:
         weights = population[:, :3].clip(0) * problem.free
         weights[weights.sum(1) == 0] = problem.free
         return np.column_stack([weights / weights.sum(1, keepdims=True), population[:, 3:]])

@@ -1,4 +1,8 @@
-"""Pixel Mode from host to host on scenes as users have them, beside the CPU and the bus."""
+"""Times Pixel Mode on the GPU for scenes like users', beside the CPU and the copy to the GPU.
+
+Times are from host to host: they include copying the counts in and the scores out. A strip is the
+block of consecutive lines that one call scores.
+"""
 
 import tempfile
 import time
@@ -15,7 +19,7 @@ from hyperswath_core.model.model import ModelTestVectors
 from hyperswath_runtime.detector import Detector
 
 STRIP_PIXELS = 200_000
-STRIPS = 3  # in a scene, so that it does not fit in the processor's cache
+STRIPS = 3  # strips per scene, enough that the scene does not fit in the processor's cache
 
 
 INPUTS = (
@@ -33,15 +37,15 @@ INPUTS = (
 
 
 def time_input(
-    given: InputCase, backend: str, passes: int, bus_s_per_byte: float
+    case: InputCase, backend: str, passes: int, bus_s_per_byte: float
 ) -> dict[str, object]:
-    """Median ns a pixel, in long strips of a scene and in strips a tenth as long."""
-    step = STRIP_PIXELS // given.samples
-    raw, calibration = given.stored(STRIPS * step)
-    model = random_model(given.bands, given.classes)
+    """Return a row of median ns per pixel, for long strips and for strips a tenth as long."""
+    step = STRIP_PIXELS // case.samples
+    raw, calibration = case.stored(STRIPS * step)
+    model = random_model(case.bands, case.classes)
     gpu, cpu = (Detector(model, calibration, name) for name in (backend, "numba"))
-    row: dict[str, object] = {"bands x samples": str(given)}
-    with _scene(raw, given) as scene:
+    row: dict[str, object] = {"bands x samples": str(case)}
+    with _scene(raw, case) as scene:
         strip = scene()[:step]
         ModelTestVectors(strip, cpu.score(strip), 1e-5).verify(
             gpu.score(strip), f"The {backend} back end"
@@ -52,20 +56,23 @@ def time_input(
             (f"numba, {STRIP_PIXELS:,}", cpu, step),
         ):
             seconds = [s for _ in range(passes) for s in _strip_times(detector, scene(), lines)]
-            row[name] = 1e9 * float(np.median(seconds)) / (lines * given.samples)
-    return row | {"the bus alone": 1e9 * bus_s_per_byte * given.bands * raw.itemsize}
+            row[name] = 1e9 * float(np.median(seconds)) / (lines * case.samples)
+    return row | {"the bus alone": 1e9 * bus_s_per_byte * case.bands * raw.itemsize}
 
 
 @contextmanager
-def _scene(stored: Array, given: InputCase) -> Iterator[Callable[[], Array]]:
-    """Opens the scene. A file is mapped anew each time, so that its page faults count."""
-    if given.memory == "mapped":
+def _scene(stored: Array, case: InputCase) -> Iterator[Callable[[], Array]]:
+    """Yield a function that opens the scene.
+
+    A file is mapped afresh each time, so that its page faults are timed too.
+    """
+    if case.memory == "mapped":
         with tempfile.TemporaryFile() as file:
             stored.tofile(file)
-            yield lambda: given.as_cube(np.memmap(file, stored.dtype, "r", shape=stored.shape))
+            yield lambda: case.as_cube(np.memmap(file, stored.dtype, "r", shape=stored.shape))
     else:
-        held = pinned(stored) if given.memory == "pinned" else stored
-        yield lambda: given.as_cube(held)
+        held = pinned(stored) if case.memory == "pinned" else stored
+        yield lambda: case.as_cube(held)
 
 
 def _strip_times(detector: Detector, cube: Array, lines: int) -> Iterator[float]:

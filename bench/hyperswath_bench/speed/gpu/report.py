@@ -1,4 +1,8 @@
-"""The paper's Table 6 on this GPU, for every back end present, beside torch and the limits."""
+"""Repeats the paper's table of model sizes and speeds (Table 6) on the local GPU.
+
+Every installed back end is compared with torch, and with the limits that the GPU's copy rate and
+arithmetic rate set. A time "from host to host" includes the copies to and from the GPU.
+"""
 
 import gc
 import logging
@@ -38,14 +42,17 @@ EAGER, GRAPHED = "torch eager", "torch, CUDA graph"
 LIBRARIES = {"onnxruntime-gpu", "tensorrt", "tensorrt_rtx", "triton"}
 SIZES = ("parameters", "FLOPs/pixel")
 SPEEDS = ("peak GPU MB", "batch 1, us", "batch 10,000, ns/pixel")
+# The paper's figures for each mode, in the order of SIZES and then SPEEDS.
 PAPER = {PIXEL: (0.08e6, 0.02e9, 45.0, 1.25, 15.0), CONTEXT: (1.85e6, 3.1e9, 620.0, 240.0, 1150.0)}
 MOST_NS_PER_PIXEL, LEAST_RATIO = 7.5, 2.0
 
 
 @dataclass(frozen=True)
 class Case:
+    """One scoring path to time at one batch size, with the scores that it must reproduce."""
+
     mode: str
-    batch: int  # 1 is one spectrum, or in Context Mode one bag
+    batch: int  # in pixels; 1 means one spectrum, or in Context Mode one 5 x 5 bag
     name: str
     make: Callable[[], ScoringPath]
     wanted: ModelTestVectors
@@ -53,13 +60,15 @@ class Case:
 
 @dataclass(frozen=True)
 class Result:
+    """The measurements of one case. `on_gpu` and `megabytes` are None for a CPU path."""
+
     host_to_host: Timing
     on_gpu: Timing | None
     megabytes: float | None
-    error: float
+    error: float  # in probability
 
 
-Results = dict[tuple[str, int, str], Result]
+Results = dict[tuple[str, int, str], Result]  # keyed by mode, batch size and the path's name
 
 
 def gpu_speed(bands: int, runs: int, progress: Progress) -> list[Table]:
@@ -68,7 +77,7 @@ def gpu_speed(bands: int, runs: int, progress: Progress) -> list[Table]:
     torch.set_float32_matmul_precision("highest")
     model, net = scoring_paths.paper_model(bands)
     cases, results = [*_pixel_cases(model), *_context_cases(model, net)], Results()
-    steps, others = len(cases) + len(INPUTS), []
+    steps, input_rows = len(cases) + len(INPUTS), []
     with torch.cuda.stream(torch.cuda.Stream()):
         copy_s, fma_s = copy_time(2 * PIXELS * bands, runs), 1 / multiply_add_rate()
         for done, case in enumerate(cases):
@@ -77,11 +86,11 @@ def gpu_speed(bands: int, runs: int, progress: Progress) -> list[Table]:
                 results[case.mode, case.batch, case.name] = _measure(case, runs)
             except BackendError as error:
                 log.warning("%s is left out of %s Mode. %s", case.name, case.mode, error)
-    if ours := _quickest(results, PIXEL):
+    if backend := _quickest(results, PIXEL):
         bus_s = copy_time(LONG_COPY_BYTES, 20) / LONG_COPY_BYTES
-        for done, given in enumerate(INPUTS, len(cases)):
+        for done, input_case in enumerate(INPUTS, len(cases)):
             progress(done, steps)
-            others.append(time_input(given, ours, 1 + runs // 100, bus_s))
+            input_rows.append(time_input(input_case, backend, 1 + runs // 100, bus_s))
     progress(steps, steps)
     versions = sorted({f"{d.name} {d.version}" for d in distributions() if d.name in LIBRARIES})
     limits = {
@@ -95,7 +104,10 @@ def gpu_speed(bands: int, runs: int, progress: Progress) -> list[Table]:
             for mode in (PIXEL, CONTEXT)
         ),
         Table("Limits", [{"limit": name, "ns/pixel": 1e9 * s} for name, s in limits.items()]),
-        Table(f"Other inputs from host to host, on {ours or 'no GPU back end'}, ns/pixel", others),
+        Table(
+            f"Other inputs from host to host, on {backend or 'no GPU back end'}, ns/pixel",
+            input_rows,
+        ),
         Table("Table 6, with our quickest GPU path from host to host", _table_6(results, net)),
         Table("Targets, which are set for 64 bands", _targets(results)),
     ]
@@ -108,11 +120,11 @@ def _pixel_cases(model: Model) -> list[Case]:
         counts = pinned(raw.transpose(0, 2, 1)).transpose(0, 2, 1)
         gain, offset = calibration.affine(student.used)
         scores = reference_scores(student, raw * gain + offset)
-        wanted, given = ModelTestVectors(raw, scores, 1e-5), (model, calibration, counts)
+        wanted, arguments = ModelTestVectors(raw, scores, 1e-5), (model, calibration, counts)
         names = [*filter(installed, GPU_ORDER), *CPU_ORDER]
-        paths = {name: partial(scoring_paths.our_pixels, name, *given) for name in names}
+        paths = {name: partial(scoring_paths.our_pixels, name, *arguments) for name in names}
         for name in (EAGER, GRAPHED):
-            paths[name] = partial(scoring_paths.torch_pixels, name == GRAPHED, *given)
+            paths[name] = partial(scoring_paths.torch_pixels, name == GRAPHED, *arguments)
         cases += [Case(PIXEL, lines * samples, *path, wanted) for path in paths.items()]
     return cases
 
@@ -144,13 +156,13 @@ def _measure(case: Case, runs: int) -> Result:
     error = case.wanted.verify(path.host_to_host(), "It")
     if not path.on_gpu:
         return Result(host_to_host, None, None, error)
-    # Our back ends keep all that they take, so the driver's count is their peak.
+    # Our back ends free no GPU memory while they live, so the drop in free memory is their peak.
     ours = case.name in GPU_ORDER
     megabytes = (free - free_bytes() if ours else torch.cuda.max_memory_allocated()) / 1e6
     return Result(host_to_host, time_events(path.on_gpu(), runs, True), megabytes, error)
 
 
-def _rows(results: Results, wanted: str) -> list[dict[str, object]]:
+def _rows(results: Results, wanted_mode: str) -> list[dict[str, object]]:
     return [
         {
             "batch": batch,
@@ -163,7 +175,7 @@ def _rows(results: Results, wanted: str) -> list[dict[str, object]]:
             "error in probability": result.error,
         }
         for (mode, batch, name), result in results.items()
-        if mode == wanted
+        if mode == wanted_mode
     ]
 
 
@@ -180,7 +192,7 @@ def _table_6(results: Results, net: ContextNet) -> list[dict[str, object]]:
         row: dict[str, object] = {"mode": mode, "source": "ours"}
         sizes = float(sum(p.numel() for p in weights)), counter.get_total_flops() / BAG_SIDE**2
         row |= zip(SIZES, sizes, strict=True)
-        # A back end of ours where there is one, as torch is only a peer.
+        # Report one of our back ends if any ran. torch is only there for comparison.
         if name := _quickest(results, mode) or (GRAPHED if (mode, 1, GRAPHED) in results else None):
             one, full = (results[mode, batch, name] for batch in (1, PIXELS))
             speeds = 1e6 * one.host_to_host.median_s, 1e9 * full.host_to_host.median_s / PIXELS
@@ -192,6 +204,7 @@ def _table_6(results: Results, net: ContextNet) -> list[dict[str, object]]:
 
 
 def _quickest(results: Results, mode: str) -> str | None:
+    """Return the GPU back end that is fastest from host to host on the full batch, if any ran."""
     ran = [name for name in GPU_ORDER if {(mode, 1, name), (mode, PIXELS, name)} <= set(results)]
     return min(ran, key=lambda n: results[mode, PIXELS, n].host_to_host.median_s, default=None)
 
@@ -203,8 +216,8 @@ def _targets(results: Results) -> list[dict[str, object]]:
     rows = [(f"{name}, host to host, ns/pixel", ns, MOST_NS_PER_PIXEL, ns <= MOST_NS_PER_PIXEL)]
     times = {
         n: r.on_gpu.median_s
-        for (*of, n), r in results.items()
-        if of == [PIXEL, PIXELS] and r.on_gpu
+        for (*mode_and_batch, n), r in results.items()
+        if mode_and_batch == [PIXEL, PIXELS] and r.on_gpu
     }
     for peer in (GRAPHED, "tensorrt"):
         if peer in times and peer != name:

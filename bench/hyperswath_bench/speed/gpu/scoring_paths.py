@@ -29,13 +29,15 @@ from hyperswath_train.recipes import BAG_SIDE, PAPER
 
 @dataclass(frozen=True)
 class ScoringPath:
+    """One way to score a batch. `host_to_host` includes the copies to and from the GPU."""
+
     host_to_host: Callable[[], Array]
-    # Sets up the same work for data that is on the GPU. None for a path on the CPU.
+    # Returns a call that does the same work on data already on the GPU. None for a CPU path.
     on_gpu: Callable[[], Work] | None
 
 
 def paper_model(bands: int) -> tuple[Model, ContextNet]:
-    """Both networks at the paper's size, with random weights."""
+    """Return a model and its Context Mode network, at the paper's size with random weights."""
     model = random_model(bands)
     torch.manual_seed(0)
     teacher, student = Teacher(bands, 1, PAPER), unfold(model.student)
@@ -46,17 +48,18 @@ def paper_model(bands: int) -> tuple[Model, ContextNet]:
 
 
 def pinned(array: Array) -> Array:
+    """Return a copy of the array in pinned (page-locked) host memory."""
     copy = first_gpu().pinned(array.nbytes).view(array.dtype).reshape(array.shape)
     copy[...] = array
     return copy
 
 
 def our_pixels(name: str, model: Model, calibration: Calibration, raw: Array) -> ScoringPath:
-    """`raw` is in BIL order."""
-    kind, (lines, samples, _) = backend_class(name), raw.shape
+    """Return the Pixel Mode path of the named back end. `raw` must be in BIL memory order."""
+    backend_type, (lines, samples, _) = backend_class(name), raw.shape
 
     def on_gpu() -> Work:
-        backend = kind(model.student, calibration, 1)
+        backend = backend_type(model.student, calibration, 1)
         assert isinstance(backend, GpuBackend)
         layout = replace(backend.layout(raw.dtype, True), capacity=lines * samples)
         score = backend.scorer(layout, _stream())
@@ -66,11 +69,13 @@ def our_pixels(name: str, model: Model, calibration: Calibration, raw: Array) ->
 
     detector = Detector(model, calibration, name)
     return ScoringPath(
-        partial(detector.score, raw), on_gpu if issubclass(kind, GpuBackend) else None
+        partial(detector.score, raw), on_gpu if issubclass(backend_type, GpuBackend) else None
     )
 
 
 def our_context(name: str, model: Model, tile: Array) -> ScoringPath:
+    """Return the Context Mode path of the named back end."""
+
     def on_gpu() -> Work:
         run = session_runner(open_cuda_session(model.teacher.graph, int(_stream()), shapes=True))
         values, scores = first_gpu().upload(tile), torch.empty(*tile.shape[:2], 1, device="cuda")
@@ -84,7 +89,11 @@ def our_context(name: str, model: Model, tile: Array) -> ScoringPath:
 
 
 def torch_pixels(graphed: bool, model: Model, calibration: Calibration, raw: Array) -> ScoringPath:
-    """Calibration is one operator, and the validity test that ours makes is left out."""
+    """Return the Pixel Mode path in torch, replayed as a CUDA graph if `graphed` is set.
+
+    Calibration is a single operator. Unlike our back ends, this path does not test whether each
+    pixel is valid.
+    """
     student = model.student
     gain, offset = calibration.affine(student.used)
     scale, shift = (torch.tensor(x).float().cuda() for x in (gain, offset - student.mean))
@@ -99,6 +108,7 @@ def torch_pixels(graphed: bool, model: Model, calibration: Calibration, raw: Arr
 
 
 def torch_context(graphed: bool, net: ContextNet, tile: Array) -> ScoringPath:
+    """Return the Context Mode path in torch, replayed as a CUDA graph if `graphed` is set."""
     net = deepcopy(net).cuda()
 
     def score(values: Tensor) -> Tensor:
@@ -111,12 +121,12 @@ def torch_context(graphed: bool, net: ContextNet, tile: Array) -> ScoringPath:
 
 def _torch_path(graphed: bool, score: Callable[[Tensor], Tensor], data: Array) -> ScoringPath:
     host, stream = torch.from_numpy(data), torch.cuda.current_stream()
-    there = host.cuda()
-    back = score(there).cpu().pin_memory()
-    scores = back.numpy()
+    device_input = host.cuda()
+    host_output = score(device_input).cpu().pin_memory()
+    scores = host_output.numpy()
 
     def round_trip() -> None:
-        back.copy_(score(there.copy_(host, non_blocking=True)), non_blocking=True)
+        host_output.copy_(score(device_input.copy_(host, non_blocking=True)), non_blocking=True)
 
     def prepared(work: Work) -> Work:
         if not graphed:
@@ -132,7 +142,7 @@ def _torch_path(graphed: bool, score: Callable[[Tensor], Tensor], data: Array) -
         stream.synchronize()
         return scores
 
-    return ScoringPath(host_to_host, lambda: prepared(lambda: score(there)))
+    return ScoringPath(host_to_host, lambda: prepared(lambda: score(device_input)))
 
 
 def _stream() -> Handle:

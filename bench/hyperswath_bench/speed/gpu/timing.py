@@ -1,4 +1,4 @@
-"""The paper's protocol on a GPU: CUDA events round each run, and a wait after it."""
+"""The paper's timing protocol on a GPU: CUDA events around each run, and a wait after it."""
 
 from collections.abc import Callable
 
@@ -29,14 +29,14 @@ def time_events(call: Callable[[], object], runs: int, head_start: bool) -> Timi
 
 
 def copy_time(size: int, runs: int) -> float:
-    """Seconds for this many bytes from pinned memory to the GPU."""
+    """Return the median seconds to copy `size` bytes from pinned memory to the GPU."""
     host = torch.randint(256, (size,), dtype=torch.uint8).pin_memory()
-    there = host.cuda()
-    return time_events(lambda: there.copy_(host, non_blocking=True), runs, True).median_s
+    device = host.cuda()
+    return time_events(lambda: device.copy_(host, non_blocking=True), runs, True).median_s
 
 
 def multiply_add_rate() -> float:
-    """Per second, in a large FP32 product by cuBLAS."""
+    """Return the multiply-adds per second that cuBLAS reaches in a large FP32 matrix product."""
     side = 4096
     square = torch.randn(side, side, device="cuda")
     return side**3 / time_events(lambda: square @ square, 20, True).median_s
