@@ -1,4 +1,4 @@
-"""What every Pixel Mode back end does."""
+"""The interface that every Pixel Mode back end implements."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -13,7 +13,10 @@ BATCH_PIXELS = 10_000
 
 
 class Backend(ABC):
-    """Calibration, the validity test and the student. Callers have checked the shapes."""
+    """A back end calibrates raw pixels, tests their validity and scores them with the student.
+
+    The student is the small per-pixel network. Callers must check the shapes of the input first.
+    """
 
     context_tile_side = 60  # pixels; larger tiles fall out of a CPU's cache
 
@@ -24,19 +27,19 @@ class Backend(ABC):
 
     @abstractmethod
     def score(self, parts: Sequence[Array]) -> Array:
-        """New float32 (lines, samples, classes) for consecutive runs of lines.
+        """Score consecutive blocks of lines, and return a new float32 (lines, samples, classes).
 
-        Each part is (lines, samples, bands), not empty, possibly read-only, of any real type and
-        memory order; all share one width and type. They are separate so that the frames of a
-        stream need not be joined. Any number of pixels is taken, in bounded working memory, and
-        from any thread.
+        Each part is (lines, samples, bands), not empty, possibly read-only, and of any real type
+        and memory order. All parts share one width and type. They are separate so that the frames
+        of a stream need not be joined. A back end must accept any number of pixels in bounded
+        working memory, and calls from any thread.
         """
 
     def score_spectrum(self, spectrum: Array) -> Array:
-        """(bands,) to (classes,)."""
+        """Return the (classes,) scores of one (bands,) spectrum."""
         return self.score([spectrum[None, None]]).reshape(-1)
 
     def context_session(self, graph: bytes) -> Any:
-        """The ONNX Runtime session in which Context Mode runs beside this back end."""
+        """Open the ONNX Runtime session that Context Mode uses when this back end is chosen."""
         # Whole tiles on separate threads scale better than threads inside small operators.
         return open_session(graph, 1)

@@ -20,11 +20,13 @@ BACKENDS = {
     "triton": "gpu.triton_backend:TritonBackend",
 }
 CPU_ORDER = ("numba", "onnx")
-# Each scene and stream gets a detector of its own, and one check serves them all.
-_proved: WeakKeyDictionary[Model, set[str]] = WeakKeyDictionary()
+# The back ends that have passed the check, for each model. Each scene and stream gets a detector of
+# its own, so the result is remembered and one check serves them all.
+_checked: WeakKeyDictionary[Model, set[str]] = WeakKeyDictionary()
 
 
 def backend_class(name: str) -> type[Backend]:
+    """Import the named back end and return its class. Raise BackendError if it cannot run here."""
     if name not in BACKENDS:
         raise InputError(f"There is no back end {name!r}; choose auto, {', '.join(BACKENDS)}.")
     if name in GPU_ORDER:
@@ -37,14 +39,17 @@ def backend_class(name: str) -> type[Backend]:
 
 
 def choose_backend(name: str, model: Model) -> str:
-    """The name of a back end that has reproduced the model's test vectors."""
+    """Return the name of a back end that has reproduced the model's test vectors.
+
+    The name `auto` selects the fastest back end that passes this check.
+    """
     if name != "auto":
-        _prove(name, model)
+        _check_test_vectors(name, model)
         return name
     reasons = []
     for candidate in _candidates():
         try:
-            _prove(candidate, model)
+            _check_test_vectors(candidate, model)
         except BackendError as error:
             log.warning("%s", error)
             reasons.append(str(error))
@@ -55,7 +60,7 @@ def choose_backend(name: str, model: Model) -> str:
 
 
 def _candidates() -> list[str]:
-    """The fastest first."""
+    """Return the names of the back ends that `auto` should try, the fastest first."""
     if not (gpu := gpu_name()):
         return list(CPU_ORDER)
     if not (ready := list(filter(installed, GPU_ORDER))):
@@ -63,10 +68,10 @@ def _candidates() -> list[str]:
     return [*ready, *CPU_ORDER]
 
 
-def _prove(name: str, model: Model) -> None:
-    if name in _proved.setdefault(model, set()):
+def _check_test_vectors(name: str, model: Model) -> None:
+    if name in _checked.setdefault(model, set()):
         return
     vectors = model.vectors["pixel"]
     backend = backend_class(name)(model.student, Calibration(), 1)
     vectors.verify(backend.score([vectors.inputs[None]])[0], f"The {name} back end")
-    _proved[model].add(name)
+    _checked[model].add(name)

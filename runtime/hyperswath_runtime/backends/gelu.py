@@ -1,7 +1,7 @@
 """The polynomial with which the Numba and Triton kernels compute GELU, to within 2e-7.
 
 GELU is x Phi(x) = relu(x) - t Phi(-t), with t = |x|. The polynomial's fourth power is a minimax
-fit of Phi(-t) for t up to GELU_LIMIT. Past that, the second term is under 1e-7.
+fit of Phi(-t) for t up to GELU_LIMIT. Past that limit, the term t Phi(-t) is under 1e-7.
 """
 
 GELU_LIMIT = 5.5

@@ -8,20 +8,25 @@ from typing import Any
 from hyperswath_core.errors import BackendError
 
 CUDA = "CUDAExecutionProvider"
-# ONNX Runtime keeps arithmetic on shapes on the CPU by design, so its own switch against any fall
-# to the CPU would refuse the teacher. We allow the operators that such arithmetic is made of.
+# ONNX Runtime keeps arithmetic on tensor shapes on the CPU by design, so its own option to forbid
+# any fallback to the CPU would reject the teacher (the Context Mode network). We allow only these
+# operators, which such arithmetic is made of, to run on the CPU.
 SHAPE_OPERATORS = {"Add", "Cast", "Concat", "Div", "Equal", "Expand", "Floor", "Gather", "Identity"}
 SHAPE_OPERATORS |= {"Mod", "Mul", "Reshape", "Slice", "Squeeze", "Sub", "Unsqueeze", "Where"}
 
 
 def open_session(graph: bytes, threads: int) -> Any:
+    """Open a session that runs a serialised graph on the CPU."""
     options = _options()
     options.intra_op_num_threads = threads
     return _runtime().InferenceSession(graph, options, providers=["CPUExecutionProvider"])
 
 
 def open_cuda_session(graph: bytes, stream: int | None = None, shapes: bool = False) -> Any:
-    """Every operator runs on the GPU in true FP32, or this raises. `shapes` excepts those above."""
+    """Open a session in which every operator runs on the GPU in true FP32, or raise BackendError.
+
+    If `shapes` is true, the operators in SHAPE_OPERATORS may run on the CPU.
+    """
     runtime, options = _runtime(), _options()
     if CUDA not in runtime.get_available_providers():
         raise BackendError(
@@ -29,23 +34,23 @@ def open_cuda_session(graph: bytes, stream: int | None = None, shapes: bool = Fa
             "onnxruntime-gpu. In Hyperswath's folder, run: make onnx-cuda"
         )
     runtime.set_default_logger_severity(3)  # it warns of every ScatterND, though ours are safe
-    runtime.preload_dlls()  # the CUDA libraries that pip brought
-    switch = "record_ep_graph_assignment_info" if shapes else "disable_cpu_ep_fallback"
-    options.add_session_config_entry(f"session.{switch}", "1")
+    runtime.preload_dlls()  # loads the CUDA libraries that pip installed
+    option = "record_ep_graph_assignment_info" if shapes else "disable_cpu_ep_fallback"
+    options.add_session_config_entry(f"session.{option}", "1")
     settings = {"use_tf32": "0"} | ({"user_compute_stream": str(stream)} if stream else {})
     try:
         session = runtime.InferenceSession(graph, options, [(CUDA, settings)], enable_fallback=0)
-    except Exception as error:  # ONNX Runtime's errors have no narrower base in common
+    except Exception as error:  # ONNX Runtime's errors share no narrower base class
         raise BackendError(f"ONNX Runtime cannot run this on the GPU: {error}") from error
     if session.get_providers()[0] != CUDA:
         raise BackendError("ONNX Runtime's CUDA provider did not load; are its libraries there?")
-    if shapes and (fallen := sorted(_off_the_gpu(session) - SHAPE_OPERATORS)):
-        raise BackendError(f"ONNX Runtime would run {', '.join(fallen)} on the CPU.")
+    if shapes and (on_cpu := sorted(_operators_off_gpu(session) - SHAPE_OPERATORS)):
+        raise BackendError(f"ONNX Runtime would run {', '.join(on_cpu)} on the CPU.")
     session.disable_fallback()
     return session
 
 
-def _off_the_gpu(session: Any) -> set[str]:
+def _operators_off_gpu(session: Any) -> set[str]:
     parts = session.get_provider_graph_assignment_info()
     return {node.op_type for part in parts if part.ep_name != CUDA for node in part.get_nodes()}
 

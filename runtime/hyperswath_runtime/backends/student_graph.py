@@ -8,14 +8,15 @@ from onnx import ModelProto, TensorProto, helper, numpy_helper
 
 from hyperswath_core.model.student import NORM_EPSILON, Student
 
-OPSET = 20  # the first with Gelu as one operator
+OPSET = 20  # the first opset that has a Gelu operator
 IR_VERSION = 9
 
 
 def student_graph(student: Student, classes: Sequence[str] = (), select: bool = True) -> ModelProto:
-    """Float32 `spectra`, (pixels, bands), to `score`, (pixels, classes).
+    """Build a graph from float32 `spectra` (pixels, bands) to `score` (pixels, classes).
 
-    Without `select` the input holds the used bands alone.
+    If `select` is true, the graph takes all bands and picks out those that the student uses.
+    Otherwise its input must hold only the used bands.
     """
     weights = {k: v for k, v in vars(student).items() if k not in ("bands", "used")}
     node = helper.make_node

@@ -24,9 +24,10 @@ def _sources_digest(package: Path) -> str:
 
 
 class _PackageCache(FunctionCache):  # type: ignore[misc]
-    """Numba's own key covers the function's file, but not the helpers that it inlines.
+    """A disk cache whose key also covers the source files that a kernel may inline from.
 
-    This one covers the function's folder, the one above it and `simd`. Kernels may inline from all.
+    Numba's own key covers only the function's file. This key adds the function's folder, the folder
+    above it and `simd`.
     """
 
     def _index_key(self, sig: Any, codegen: Any) -> Any:
@@ -35,7 +36,7 @@ class _PackageCache(FunctionCache):  # type: ignore[misc]
 
 
 def kernel(function: Function) -> Function:
-    """A compiled function that Python calls. It releases the GIL."""
+    """Compile a function for Python to call. The compiled function releases the GIL."""
     dispatcher = numba.njit(function, **_OPTIONS)
     try:
         dispatcher._cache = _PackageCache(function)
@@ -45,12 +46,12 @@ def kernel(function: Function) -> Function:
 
 
 def inlined(function: Function) -> Function:
-    """A compiled function that only kernels call, inlined so that vectors stay in registers."""
+    """Compile a function that only kernels call, inlined so that vectors stay in registers."""
     return cast(
         Function, numba.njit(function, forceinline=True, no_cpython_wrapper=True, **_OPTIONS)
     )
 
 
 def intrinsic(typer: Callable[..., Any]) -> Callable[..., Any]:
-    """A function that kernels call and that is written as LLVM instructions."""
+    """Define a function that kernels call and that is written as LLVM instructions."""
     return cast(Callable[..., Any], numba_intrinsic(prefer_literal=True)(typer))

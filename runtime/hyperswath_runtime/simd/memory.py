@@ -19,15 +19,19 @@ from hyperswath_runtime.simd.vectors import (
     splat,
 )
 
-Pointer = Any  # to floats, inside a kernel
+Pointer = Any  # a pointer to floats, inside a kernel
 POINTER = types.CPointer(types.float32)
 LONG = ir.IntType(64)
-# One compiled kernel reads all of these, so a new camera never waits for the compiler.
+# The stored types that `convert` reads. One compiled kernel handles all of them, so a camera with
+# another type never waits for the compiler.
 KINDS = tuple(map(np.dtype, ("u1", "<u2", "<i2", "<i4", "<f4", "<f8", ">u2", ">i2", ">f4")))
 
 
 def viewer(kind: Any) -> Callable[..., Any]:
-    """A function that sees an address as a pointer or, for a NumPy dtype, as a record."""
+    """Return a function with which a kernel casts an integer address to the pointer type `kind`.
+
+    If `kind` is a NumPy dtype, the function casts the address to a record of that dtype.
+    """
     seen = from_dtype(kind) if isinstance(kind, np.dtype) else kind
 
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
@@ -41,7 +45,7 @@ floats_at, longs_at = viewer(POINTER), viewer(types.CPointer(types.int64))
 
 @intrinsic
 def start_of(_: Any, array: Any) -> Any:
-    """A pointer to the first element of an array, which the caller keeps alive."""
+    """Return a pointer to an array's first element. The caller must keep the array alive."""
 
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
         return context.make_array(array)(context, builder, arguments[0]).data
@@ -56,7 +60,7 @@ def _slots(builder: Any, pointer: Any, at: Any, step: Any, kind: Vectors) -> lis
 
 @intrinsic
 def load(_: Any, count: Any, pointer: Any, at: Any, step: Any) -> Any:
-    """`count` registers from `pointer[at]`, `pointer[at + step]` and so on."""
+    """Load `count` registers, from `pointer[at]`, `pointer[at + step]` and so on."""
 
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
         slots = _slots(builder, arguments[1], arguments[2], arguments[3], loaded)
@@ -68,7 +72,7 @@ def load(_: Any, count: Any, pointer: Any, at: Any, step: Any) -> Any:
 
 @intrinsic
 def spread(_: Any, count: Any, pointer: Any, at: Any, step: Any) -> Any:
-    """Like `load`, but each register holds one number in all its lanes."""
+    """Load `count` numbers with `load`'s addressing, and broadcast each to a whole register."""
 
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
         slots = _slots(builder, arguments[1], arguments[2], arguments[3], loaded)
@@ -81,7 +85,7 @@ def spread(_: Any, count: Any, pointer: Any, at: Any, step: Any) -> Any:
 
 @intrinsic
 def store(_: Any, vectors: Any, pointer: Any, at: Any, step: Any) -> Any:
-    """The reverse of `load`."""
+    """Store the registers at `pointer[at]`, `pointer[at + step]` and so on."""
 
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> None:
         slots = _slots(builder, arguments[1], arguments[2], arguments[3], vectors)
@@ -93,7 +97,7 @@ def store(_: Any, vectors: Any, pointer: Any, at: Any, step: Any) -> Any:
 
 @intrinsic
 def on_stack(_: Any, count: Any) -> Any:
-    """Room for `count` floats, until the kernel returns."""
+    """Allocate `count` floats on the stack. They last until the kernel returns."""
 
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
         room = builder.alloca(FLOAT, arguments[0])
@@ -105,7 +109,7 @@ def on_stack(_: Any, count: Any) -> Any:
 
 @intrinsic
 def fetch_add(_: Any, counter: Any, amount: Any) -> Any:
-    """Atomically add to the int64 that `counter` points to, and give its old value."""
+    """Atomically add to the int64 that `counter` points to, and return its old value."""
 
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
         return builder.atomic_rmw("add", *arguments, "acq_rel")
@@ -128,7 +132,10 @@ def prefetch(_: Any, address: Any, level: Any) -> Any:
 
 
 def _read(builder: Any, dtype: np.dtype[Any], address: Any, mask: Any) -> Any:
-    """One register of float32 from stored values; with a mask, only those lanes are touched."""
+    """Emit code that loads one register of stored values and converts them to float32.
+
+    If there is a `mask`, memory is read only for the lanes that it selects.
+    """
     bits = 8 * dtype.itemsize
     stored = ir.VectorType(ir.IntType(bits), LANES)
     pointer, suffix = builder.inttoptr(address, stored.as_pointer()), f"v{LANES}i{bits}"
@@ -163,9 +170,10 @@ def convert(
     at: Any,
     step: Any,
 ) -> Any:
-    """Copy `count` runs of `lanes` values of `KINDS[kind]`, `stride` bytes apart, as float32.
+    """Convert `count` groups of `lanes` values from the type `KINDS[kind]` to float32.
 
-    They land in whole registers at `to[at]`, `to[at + step]` and so on, padded with zeros.
+    The groups start at `address` and are `stride` bytes apart. Each is padded with zeros to a whole
+    register, and they are stored at `to[at]`, `to[at + step]` and so on.
     """
 
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> None:

@@ -18,7 +18,7 @@ REGISTERS = {types.float32: REGISTER, types.float64: ir.VectorType(ir.DoubleType
 
 
 class Vectors(types.Type):  # type: ignore[misc]
-    """`count` registers of float32 or float64. Arithmetic works on all their lanes at once."""
+    """The type of `count` float32 or float64 registers. Arithmetic works on all their lanes."""
 
     def __init__(self, count: int, dtype: Any) -> None:
         self.count, self.dtype, self.register = count, dtype, REGISTERS[dtype]
@@ -32,6 +32,7 @@ class _VectorsModel(models.PrimitiveModel):  # type: ignore[misc]
 
 
 def registers(builder: Any, vectors: Any) -> list[Any]:
+    """Emit code that splits a `Vectors` value into its registers."""
     return [builder.extract_value(vectors, i) for i in range(vectors.type.count)]
 
 
@@ -40,13 +41,14 @@ def shuffle(builder: Any, first: Any, second: Any, lanes: list[int]) -> Any:
 
 
 def splat(builder: Any, scalar: Any) -> Any:
+    """Emit code that copies a number into every lane of a register."""
     lanes = DOUBLE_LANES if scalar.type == ir.DoubleType() else LANES
     one = builder.insert_element(ir.VectorType(scalar.type, lanes)(ir.Undefined), scalar, INT(0))
     return shuffle(builder, one, one, [0] * lanes)
 
 
 def call_llvm(builder: Any, name: str, *arguments: Any) -> Any:
-    """An LLVM function whose arguments and result are numbers or registers of one type."""
+    """Emit a call to an LLVM intrinsic whose arguments and result all have one type."""
     kind = arguments[0].type
     is_register = isinstance(kind, ir.VectorType)
     suffix = f"v{kind.count}{kind.element.intrinsic_name}" if is_register else kind.intrinsic_name
@@ -56,10 +58,10 @@ def call_llvm(builder: Any, name: str, *arguments: Any) -> Any:
 
 
 def _lanewise(emit: Callable[..., Any]) -> Callable[..., Any]:
-    """Make `emit` callable on vectors, on numbers, or on a mix of them.
+    """Turn `emit` into a kernel function that takes vectors, numbers or a mix of them.
 
-    Numbers take the vectors' precision, or float32 where there are no vectors. Shorter vectors
-    repeat to the length of the first.
+    Numbers are cast to the vectors' precision, or to float32 if there are no vectors. An operand
+    with fewer registers than the first vector operand is repeated to match it.
     """
 
     def typer(_: Any, *operands: Any) -> Any:
@@ -96,7 +98,8 @@ fma = _lanewise(lambda b, x, y, z: call_llvm(b, "fmuladd", x, y, z))
 negate = _lanewise(lambda b, x: b.fneg(x))
 absolute = _lanewise(lambda b, x: call_llvm(b, "fabs", x))
 square_root = _lanewise(lambda b, x: call_llvm(b, "sqrt", x))
-# Each takes (x, y, yes, no), and gives `no` where x or y is NaN.
+# Each takes (x, y, yes, no). It returns `yes` in the lanes where the comparison of x with y holds,
+# and `no` in the others, including those where x or y is NaN.
 if_less, if_equal = _choose("<"), _choose("==")
 
 
@@ -121,7 +124,7 @@ largest_lane = _across_lanes(lambda b, x, y: call_llvm(b, "maxnum", x, y))
 
 @intrinsic
 def filled(_: Any, count: Any, value: Any) -> Any:
-    """`count` registers with `value` in every lane."""
+    """Return `count` float32 registers with `value` in every lane."""
 
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
         number = context.cast(builder, arguments[1], value, types.float32)
@@ -132,7 +135,7 @@ def filled(_: Any, count: Any, value: Any) -> Any:
 
 @intrinsic
 def double_zeros(_: Any, count: Any) -> Any:
-    """`count` registers of float64 zeros."""
+    """Return `count` registers of float64 zeros."""
 
     def generate(context: Any, builder: Any, signature: Any, _: Any) -> Any:
         return context.get_constant_null(signature.return_type)
@@ -142,7 +145,7 @@ def double_zeros(_: Any, count: Any) -> Any:
 
 @intrinsic
 def part(_: Any, vectors: Any, first: Any, count: Any) -> Any:
-    """`count` of the registers, from `first`."""
+    """Return `count` of the registers, starting at index `first`."""
 
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
         rest = registers(builder, arguments[0])[first.literal_value :]
@@ -153,7 +156,10 @@ def part(_: Any, vectors: Any, first: Any, count: Any) -> Any:
 
 @intrinsic
 def add_products(_: Any, sums: Any, row: Any, column: Any) -> Any:
-    """`sums`, seen as rows, with `row` times the i-th register of `column` added to the i-th."""
+    """Return `sums` plus the outer product of the registers of `column` and `row`.
+
+    `sums` is a matrix of registers, stored row by row. Its i-th row gains `row * column[i]`.
+    """
 
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
         old, across, down = (registers(builder, argument) for argument in arguments)
@@ -166,7 +172,7 @@ def add_products(_: Any, sums: Any, row: Any, column: Any) -> Any:
 
 @intrinsic
 def sums_of_lanes(_: Any, vectors: Any) -> Any:
-    """The sum of each register's lanes, side by side in as few registers as they fill."""
+    """Sum the lanes of each register, and pack the sums into as few registers as they fill."""
 
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
         rows = registers(builder, arguments[0])
@@ -184,7 +190,10 @@ def sums_of_lanes(_: Any, vectors: Any) -> Any:
 
 @intrinsic
 def add_outer(_: Any, sums: Any, row: Any, weights: Any, at: Any) -> Any:
-    """`sums`, seen as rows, with `row * weights[at + i]` added to the i-th."""
+    """Return `sums` plus the outer product of some numbers in `weights` and the registers `row`.
+
+    `sums` is a matrix of registers, stored row by row. Its i-th row gains `row * weights[at + i]`.
+    """
 
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
         old, parts = registers(builder, arguments[0]), registers(builder, arguments[1])
@@ -200,11 +209,11 @@ def add_outer(_: Any, sums: Any, row: Any, weights: Any, at: Any) -> Any:
 
 @intrinsic
 def transpose(_: Any, square: Any) -> Any:
-    """LANES registers, with rows and lanes exchanged."""
+    """Transpose a square matrix that is held as LANES registers."""
 
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
         rows, bit = registers(builder, arguments[0]), 1
-        while bit < LANES:  # each round exchanges one bit of the row with that of the lane
+        while bit < LANES:  # each pass swaps one bit of the row index with that of the lane
             low = [LANES + lane - bit if lane & bit else lane for lane in range(LANES)]
             high = [lane + bit for lane in low]
             rows = [

@@ -1,4 +1,9 @@
-"""STIM's three descriptors, as published or with the energy measured against a guarded ring."""
+"""STIM's three descriptors, which measure each pixel and the square window around it.
+
+The spatial energy has two variants. The published one is the pixel's squared Mahalanobis distance
+from its window. The guarded one compares the pixel with a ring of pixels around the window, so that
+the window keeps a small object out of its own background. docs/stim.md has the formulas.
+"""
 
 from dataclasses import dataclass
 
@@ -16,44 +21,55 @@ from hyperswath_runtime.stim.window_kernels import band_entropy, box_sums, dista
 from hyperswath_runtime.stim.window_size import RADIUS, check_radius, reach_of
 
 NAMES = ("spatial energy", "spectral uncertainty", "statistical divergence")
-LEAST_RIDGE = 1e-8  # of the background's; it gives a flat window a covariance
+# A ridge is added to a covariance's diagonal. A window's ridge is at least this share of the
+# background's, so that even a flat window has a covariance that can be inverted.
+LEAST_RIDGE = 1e-8
 CLUTTER_POWER = 0.75
-FAR = 2  # a squared whitened length, per band; the background's mean is under 1
-LEAST_DISTANCE = 0.01  # squared and whitened; it keeps the logarithm of a flat area finite
+# A pixel is far from the background when its squared whitened length, per band, is over this. The
+# average for background pixels is under 1.
+FAR_NORM_PER_BAND = 2
+LEAST_DISTANCE = 0.01  # added to squared whitened distances, to keep a flat area's log finite
 
 
 def stim_descriptors(cube: ArrayLike, radius: int = RADIUS, *, threads: int | None = None) -> Array:
-    """Spatial energy, spectral uncertainty and statistical divergence, unscaled.
+    """Return each pixel's spatial energy, spectral uncertainty and statistical divergence.
 
-    Takes (lines, samples, bands) and gives float32 (lines, samples, 3). An invalid pixel is NaN,
-    and is left out of its neighbours' windows and of the scene's statistics.
+    The input is (lines, samples, bands), and the result is unscaled float32 (lines, samples, 3).
+    An invalid pixel is NaN, and is left out of its neighbours' windows and of the scene's
+    statistics.
     """
     cube = np.asarray(cube)
     check_radius(radius)
     check_cube(cube, Calibration())
-    source = TiledCube(cube, Calibration(), np.arange(cube.shape[2]), threads)
-    return Descriptors(Whitening.of(fit_background(source)), radius).of(source)
+    tiled_cube = TiledCube(cube, Calibration(), np.arange(cube.shape[2]), threads)
+    return Descriptors(Whitening.of(fit_background(tiled_cube)), radius).of(tiled_cube)
 
 
 @dataclass(frozen=True, eq=False)
 class Descriptors:
+    """The settings and the scene's whitening with which descriptors are computed."""
+
     whitening: Whitening
     radius: int
     guarded: bool = False
-    divergence: bool = True  # the costly one; when guarded it can be left at zero
+    # The divergence is the costly descriptor. It may be left at zero, but only if `guarded` is set.
+    divergence: bool = True
 
-    def of(self, source: TiledCube, lines: slice = ALL) -> Array:
-        first, stop, _ = lines.indices(len(source.cube))
-        out = np.empty((max(0, stop - first), source.cube.shape[1], len(NAMES)), np.float32)
-        tiles = source.map(lambda tile: self._of_tile(source, tile), lines, tall=self.guarded)
+    def of(self, tiled_cube: TiledCube, lines: slice = ALL) -> Array:
+        """Compute the float32 (lines, samples, 3) descriptors of these lines of the cube."""
+        first, stop, _ = lines.indices(len(tiled_cube.cube))
+        out = np.empty((max(0, stop - first), tiled_cube.cube.shape[1], len(NAMES)), np.float32)
+        tiles = tiled_cube.map(
+            lambda tile: self._of_tile(tiled_cube, tile), lines, tall=self.guarded
+        )
         for (down, across), values in tiles:
             out[down.start - first : down.stop - first, across] = values
         return out
 
-    def _of_tile(self, source: TiledCube, tile: Tile) -> Array:
-        scene, radius, bands = self.whitening, int(self.radius), len(source.used)
+    def _of_tile(self, tiled_cube: TiledCube, tile: Tile) -> Array:
+        scene, radius, bands = self.whitening, int(self.radius), len(tiled_cube.used)
         reach = reach_of(radius, self.guarded)
-        spectra, valid = lay_out(*source.read(tile, reach), scene.mean)
+        spectra, valid = lay_out(*tiled_cube.read(tile, reach), scene.mean)
         windows = _Windows(spectra, valid, reach)
         counts = windows.sums(valid, radius)
         ridges, entropy = windows.entropy(counts, radius, bands, LEAST_RIDGE * scene.ridge)
@@ -67,11 +83,11 @@ class Descriptors:
             _divergence(*maps, bands, scene.logdet, scene.inverse_trace, result)
         if self.guarded:
             result[..., 0] = _guarded_energy(windows, norms, radius, bands)
-        _finish(entropy, valid, reach, result)
+        _store_entropy_and_mask(entropy, valid, reach, result)
         return result
 
 
-# These two are compiled because each NumPy call would make the threads queue for the GIL.
+# The next two functions are compiled, because each NumPy call would make threads wait for the GIL.
 @kernel
 def _divergence(
     counts: Array,
@@ -84,7 +100,11 @@ def _divergence(
     inverse_trace: float,
     result: Array,
 ) -> None:
-    """`shifts` is the squared length of each window's mean, and `norms` its sum of its pixels'."""
+    """Write each window's KL divergence from the scene into `result`.
+
+    `shifts` holds the squared whitened length of each window's mean. `norms` holds the sum of the
+    squared whitened lengths of each window's pixels.
+    """
     for at in np.ndindex(counts.shape):
         spread = (norms[at] - counts[at] * shifts[at]) / max(counts[at] - 1, 1.0)
         trace = spread + ridges[at] * inverse_trace
@@ -93,7 +113,8 @@ def _divergence(
 
 
 @kernel
-def _finish(entropy: Array, valid: Array, reach: int, result: Array) -> None:
+def _store_entropy_and_mask(entropy: Array, valid: Array, reach: int, result: Array) -> None:
+    """Write the spectral uncertainty into `result`, and set invalid pixels to NaN."""
     for line, sample in np.ndindex(entropy.shape):
         result[line, sample, 1] = entropy[line, sample]
         if not valid[reach + line, reach + sample]:
@@ -102,7 +123,7 @@ def _finish(entropy: Array, valid: Array, reach: int, result: Array) -> None:
 
 @dataclass(frozen=True, eq=False)
 class _Windows:
-    """The window kernels, on one laid-out tile."""
+    """Wrappers that run the kernels of `window_kernels.py` on one tile from `lay_out`."""
 
     spectra: Array
     valid: Array
@@ -114,6 +135,7 @@ class _Windows:
         return sums
 
     def entropy(self, counts: Array, radius: int, bands: int, least: float) -> Array:
+        """Return two maps: each window's ridge, and its spectral uncertainty."""
         maps = np.empty((2, *counts.shape))
         band_entropy(self.spectra, counts, self.reach, radius, bands, least, self._scratch(), *maps)
         return maps
@@ -132,7 +154,7 @@ class _Windows:
 
 
 def _guarded_energy(windows: _Windows, norms: Array, radius: int, bands: int) -> Array:
-    """log |pixel - ring's mean|^2 - CLUTTER_POWER mean(log |ring pixel|^2), all whitened.
+    """Return log |pixel - ring's mean|^2 - CLUTTER_POWER mean(log |ring pixel|^2), all whitened.
 
     The second term discounts a pixel whose surroundings are unusual too. Far pixels weigh less in
     the ring's mean, or a strong anomaly would raise every pixel that has it in its ring.
@@ -143,12 +165,13 @@ def _guarded_energy(windows: _Windows, norms: Array, radius: int, bands: int) ->
     def ring_sums(values: Array) -> Array:
         return np.asarray(windows.sums(values, reach) - windows.sums(values, radius))
 
-    weights = 1 / np.maximum(1, norms / (FAR * bands))
+    weights = 1 / np.maximum(1, norms / (FAR_NORM_PER_BAND * bands))
     far = np.flatnonzero(weights < 1)
     windows.spectra[far] *= weights.flat[far][:, None]
     counts, logs = ring_sums(valid), np.log(norms + LEAST_DISTANCE) * valid
     totals = ring_sums(weights * valid) * (counts > 0)
     distances = windows.distances(totals, reach, guard=radius, own=1 / weights[inner])
-    # With no valid ring, the pixel is compared with the background, and stands for its own clutter.
+    # A pixel with no valid ring is compared with the background's mean, and its own length is used
+    # as the clutter term.
     clutter = np.where(counts > 0, ring_sums(logs) / np.maximum(counts, 1), logs[inner])
     return np.asarray(np.log(distances + LEAST_DISTANCE) - CLUTTER_POWER * clutter)

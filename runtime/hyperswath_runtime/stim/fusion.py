@@ -21,13 +21,17 @@ LARGEST_FILE = 1 << 24
 
 @dataclass(frozen=True)
 class Fusion:
-    """`default` guards the energy and scales robustly; `paper` scales by minimum and maximum."""
+    """The settings that combine the three descriptors into one score and threshold it.
+
+    The `default` kind uses the guarded energy (see `descriptors.py`), and scales each descriptor by
+    its median and spread. The `paper` kind scales by the minimum and maximum.
+    """
 
     kind: Kind = "default"
     weights: Weights = (0.7, 0.3, 0.0)  # energy, uncertainty, divergence; only ratios count
     radius: int = RADIUS
     false_alarm_rate: float = 1e-4
-    threshold: float | None = None  # on the score, in place of the false-alarm rate
+    threshold: float | None = None  # a fixed score threshold, which overrides the false-alarm rate
 
     def __post_init__(self) -> None:
         check_radius(self.radius)
@@ -44,7 +48,7 @@ class Fusion:
 
     @property
     def reach(self) -> int:
-        """The lines before and after a pixel, and the samples to each side, that its score uses."""
+        """How many lines or samples to each side of a pixel its score depends on."""
         return reach_of(self.radius, self.kind == "default")
 
     def __str__(self) -> str:
@@ -67,14 +71,17 @@ def choose_fusion(
     radius: int | None = None,
     false_alarm_rate: float | None = None,
 ) -> Fusion:
-    """From a command's options. `weights` is `A,G,D`, a name in `NAMED`, or a file to be read."""
+    """Build a fusion from a command's options.
+
+    `weights` is three numbers such as `0.5,0.4,0.1`, a name in `NAMED`, or a weights file's path.
+    """
     fusion = EQUAL if kind == "paper" else DEFAULT
     if weights is None:
         pass
     elif weights.lower() in NAMED:
         fusion = NAMED[weights.lower()]
     elif "," in weights and not Path(weights).exists():
-        fusion = replace(fusion, weights=_numbers(weights))
+        fusion = replace(fusion, weights=_parse_weights(weights))
     else:
         fusion = load_fusion(Path(weights))
         if radius not in (None, fusion.radius):
@@ -86,7 +93,7 @@ def choose_fusion(
     return fusion if radius is None else replace(fusion, radius=radius)
 
 
-def _numbers(text: str) -> Weights:
+def _parse_weights(text: str) -> Weights:
     try:
         energy, uncertainty, divergence = map(float, text.split(","))
     except ValueError:
@@ -106,7 +113,7 @@ class _Choice:
 
 
 def load_fusion(path: Path) -> Fusion:
-    """The chosen point of a file from `hyperswath tune`."""
+    """Read the chosen fusion from a weights file that `hyperswath tune` wrote."""
     if not path.is_file():
         raise InputError(
             f"There is no file {path}. Weights are a file, A,G,D, or one of {', '.join(NAMED)}."
@@ -127,7 +134,10 @@ def load_fusion(path: Path) -> Fusion:
 
 
 def save_fusion(path: Path, chosen: Fusion, **record: object) -> None:
-    """`record` is for people and other programs; `load_fusion` does not read it."""
+    """Write a weights file.
+
+    `record` adds fields for people and other programs, which `load_fusion` does not read.
+    """
     document = {"format": FORMAT, "version": VERSION, "chosen": chosen, **record}
     with atomic_path(path) as scratch:
         scratch.write_bytes(msgspec.json.format(msgspec.json.encode(document), indent=1))

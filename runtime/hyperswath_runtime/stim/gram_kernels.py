@@ -1,14 +1,14 @@
 """Each window's Mahalanobis distance and log-determinant, from its pixels' dot products.
 
-Let Z hold the m valid neighbours less the centre, K = Z Z', n = m + 1, and s = m ridge. The
-window's scatter is Z' (I - 1 1' / n) Z, so with t = s 1' (K + s I)^-1 1, the identities of
-Sylvester and of Sherman and Morrison give
+Each row of Z is one of the m valid neighbours minus the centre pixel. Let K = Z Z', n = m + 1, and
+s = m ridge. The window's scatter is Z' (I - 1 1' / n) Z, so with t = s 1' (K + s I)^-1 1, the
+identities of Sylvester and of Sherman and Morrison give
 
     log det(covariance / ridge) = log det(I + K / s) + log((1 + t) / n)
     energy                      = m (m - t) / (n (1 + t))
 
 One Cholesky factor of K + s I gives both, whatever the number of bands. Adjacent windows are
-factorised together, one in each lane.
+factorised together, one in each SIMD lane.
 """
 
 from functools import lru_cache
@@ -35,26 +35,31 @@ from hyperswath_runtime.simd.vectors import (
 )
 from hyperswath_runtime.stim.layout import aligned
 
-SIDE = 4  # of the blocks that are held in registers
+SIDE = 4  # the side of the square matrix blocks that are held in registers
 BLOCK = SIDE * SIDE
 COLUMN = SIDE * LANES  # numbers in one column of a block
-GROUP = 8  # pivots that share a logarithm; a window's neighbours are a multiple of this
+# This many pivots are multiplied before one logarithm is taken. The number of neighbours in a
+# window is always a multiple of it.
+GROUP = 8
 
 
 def solve_windows(
     spectra: Array, valid: Array, counts: Array, ridges: Array, radius: int
 ) -> tuple[Array, Array]:
-    """Energy and log det(covariance / ridge) at the inner pixels of a tile."""
+    """Return the energy and log det(covariance / ridge) at each pixel inside a tile's margin."""
     (lines, samples), pitch, side = counts.shape, valid.shape[1], 2 * radius + 1
     skip = (pitch - samples) // 2 - radius
-    # A ring of lines, by step down, step across and sample. Whole blocks spill into the margins,
-    # and lanes past the last sample read what is there: zeros, since denormals would be slow.
+    # `dots` is a ring buffer of the dot products of nearby pixels. Its axes are the first pixel's
+    # line (modulo `side`), the line offset and the sample offset to the second pixel, and the first
+    # pixel's sample. The last two axes have margins, because whole blocks are written. Lanes past
+    # the last sample read those margins, which start as zeros since denormals would be slow.
     dots = np.zeros((side, side, 2 * side + 2 * SIDE, samples + side + 2 * LANES + SIDE))
     size = side**2 - 1
-    # The factor, three vectors of the window's size, and room for one column of a block.
+    # `scratch` holds the Cholesky factor, three vectors with an entry for each neighbour, and one
+    # column of a block.
     scratch = aligned((size * (size + SIDE) // 2 + 3 * size + SIDE) * LANES)
     shifts, energy, logdets = np.empty((3, lines, samples + LANES))
-    (down, across), places = _window(side), _places(dots.shape)
+    (down, across), places = _window_coordinates(side), _dot_indices(dots.shape)
     neighbours = (down + skip) * pitch + across + skip
     maps = counts, ridges, shifts, energy, logdets
     _solve(spectra, valid, skip, neighbours, places, dots, scratch, *maps)
@@ -62,16 +67,20 @@ def solve_windows(
 
 
 @lru_cache(8)
-def _window(side: int) -> tuple[Array, Array]:
-    """The line and sample of each of a window's pixels, with the centre last."""
+def _window_coordinates(side: int) -> tuple[Array, Array]:
+    """Return the line and sample of each of a window's pixels, with the centre last."""
     return np.divmod(np.roll(np.arange(side**2), side**2 // 2), side)
 
 
 @lru_cache(8)
-def _places(dots: tuple[int, ...]) -> Array:
-    """For each turn of the ring, where in `dots` the product of two of a window's pixels is."""
+def _dot_indices(dots: tuple[int, ...]) -> Array:
+    """Return the flat index into `dots` of the dot product of each pair of a window's pixels.
+
+    The argument is the shape of `dots`. The result has one table for each position of the ring
+    buffer.
+    """
     side = dots[0]
-    order = np.ravel_multi_index(_window(side), (side, side))
+    order = np.ravel_multi_index(_window_coordinates(side), (side, side))
     line, sample = np.divmod(np.minimum.outer(order, order), side)
     down, across = np.divmod(np.maximum.outer(order, order), side)
     slot, shift = np.add.outer(np.arange(side), line) % side, across - sample + side + SIDE - 2
@@ -93,7 +102,7 @@ def _solve(
     energy: Array,
     logdets: Array,
 ) -> None:
-    """Fill the last three maps, which are LANES wider than the others. `shifts` gets s."""
+    """Fill `shifts` (with s), `energy` and `logdets`, which are LANES wider than the other maps."""
     side, size, pitch = len(dots), len(neighbours) - 1, valid.shape[1]
     samples = shifts.shape[1] - LANES
     factor = start_of(scratch)
@@ -115,9 +124,16 @@ def _solve(
                 store(flags, factor, present + i * LANES, 0)
             at = line * shifts.shape[1] + sample
             shift = load(1, start_of(shifts), at, 0)
-            _fill(factor, start_of(dots), sample, places[line % side], halves, present, shift)
+            _fill_gram_matrix(
+                factor, start_of(dots), sample, places[line % side], halves, present, shift
+            )
             _factorise(factor, size, inverses, shift)
-            store(multiply(_form(factor, size, present, inverses), shift), start_of(energy), at, 0)
+            store(
+                multiply(_quadratic_form(factor, size, present, inverses), shift),
+                start_of(energy),
+                at,
+                0,
+            )
             logdets[line, sample : sample + LANES] = 0
             for group in range(inverses, inverses + size * LANES, GROUP * LANES):
                 product = add(double_zeros(1), 1.0)
@@ -137,7 +153,11 @@ def _solve(
 def _dot_lines(
     spectra: Array, upper: int, lower: int, count: int, apart: int, dots: Array, scratch: Array
 ) -> None:
-    """Products of `count` pixels from `upper` with those of `lower` up to `apart` to each side."""
+    """Store in `dots` the dot products between nearby pixels of two lines.
+
+    Each of the `count` pixels from index `upper` is paired with the pixels of the line at `lower`
+    that are up to `apart` samples to either side of it.
+    """
     x, width, block, to = start_of(spectra), spectra.shape[1], start_of(scratch), start_of(dots)
     pitch = dots.shape[1]
     for sample in range(0, count, SIDE):
@@ -156,19 +176,31 @@ def _dot_lines(
 
 @inlined
 def _panel(row: int) -> int:
-    """Where the SIDE rows from `row` start. They are stored column by column, to the diagonal."""
+    """Return the offset in the factor of the SIDE rows that start at `row`.
+
+    These rows are stored column by column, as far as the diagonal.
+    """
     return row * (row + SIDE) // 2 * LANES
 
 
 @inlined
-def _fill(
+def _fill_gram_matrix(
     factor: Pointer, dots: Pointer, at: int, places: Array, halves: int, present: int, shift: Any
 ) -> None:
-    """K + s I, where K_ij = x_i x_j - h_i - h_j and h_i = x_i c - c c / 2 for the centre c."""
+    """Write K + s I into `factor`.
+
+    K_ij = x_i x_j - h_i - h_j, where h_i = x_i c - c c / 2 and c is the centre pixel. `halves` and
+    `present` are the offsets in `factor` of h and of the neighbours' validity flags.
+    """
     size = len(places) - 1
-    own = load(1, dots, at + places[size, size], 0)
+    centre_dot = load(1, dots, at + places[size, size], 0)
     for i in range(size):
-        store(fma(own, -0.5, load(1, dots, at + places[size, i], 0)), factor, halves + i * LANES, 0)
+        store(
+            fma(centre_dot, -0.5, load(1, dots, at + places[size, i], 0)),
+            factor,
+            halves + i * LANES,
+            0,
+        )
     for row in range(0, size, SIDE):
         panel = _panel(row)
         for j in range(row + SIDE):
@@ -188,15 +220,20 @@ def _fill(
 
 @inlined
 def _factorise(factor: Pointer, size: int, inverses: int, least: Any) -> None:
-    """Cholesky in place, which also leaves the inverses of the diagonal. No pivot is under s."""
+    """Compute the Cholesky factor in place, and store its diagonal's reciprocals at `inverses`.
+
+    A pivot under `least`, which is s, is raised to it.
+    """
     for row in range(0, size, SIDE):
         for column in range(0, row + SIDE, SIDE):
-            mine, theirs = _panel(row), _panel(column)
-            at, diagonal = mine + column * COLUMN, theirs + column * COLUMN
+            row_panel, column_panel = _panel(row), _panel(column)
+            at, diagonal = row_panel + column * COLUMN, column_panel + column * COLUMN
             block = load(BLOCK, factor, at, LANES)
             for k in range(0, column * COLUMN, COLUMN):
-                left = load(SIDE, factor, mine + k, LANES)
-                block = add_products(block, left, negate(load(SIDE, factor, theirs + k, LANES)))
+                left = load(SIDE, factor, row_panel + k, LANES)
+                block = add_products(
+                    block, left, negate(load(SIDE, factor, column_panel + k, LANES))
+                )
             store(block, factor, at, LANES)
             for j in range(SIDE):
                 values = load(SIDE, factor, at + j * COLUMN, LANES)
@@ -213,8 +250,8 @@ def _factorise(factor: Pointer, size: int, inverses: int, least: Any) -> None:
 
 
 @inlined
-def _form(factor: Pointer, size: int, vector: int, inverses: int) -> Any:
-    """v' (L L')^-1 v, by forward substitution over v."""
+def _quadratic_form(factor: Pointer, size: int, vector: int, inverses: int) -> Any:
+    """Return v' (L L')^-1 v by forward substitution, which overwrites v (at offset `vector`)."""
     total = double_zeros(1)
     for row in range(0, size, SIDE):
         panel, rest = _panel(row), load(SIDE, factor, vector + row * LANES, LANES)

@@ -1,7 +1,7 @@
-"""How the kernels hold a tile: float64 spectra one after another, a run of bands in each register.
+"""The kernels' layout of a tile: float64 spectra one after another, with bands in the SIMD lanes.
 
-Float32 would not do: a window's covariance is singular but for its ridge, and rounding of 1e-7
-grows to over 1e-4 in the energy.
+Float32 is not precise enough. Only the ridge on its diagonal keeps a window's covariance from being
+singular, so a rounding error of 1e-7 grows to over 1e-4 in the energy.
 """
 
 import math
@@ -14,7 +14,7 @@ from hyperswath_runtime.simd.machine import DOUBLE_LANES as LANES
 
 RUN = 2 * LANES  # bands are padded with zeros to a multiple of this
 SLACK = 32  # zero pixels after a tile, because the kernels read whole blocks
-CACHE_LINE = 8  # in float64
+CACHE_LINE = 8  # float64 values in a cache line
 
 
 def padded(bands: int) -> int:
@@ -22,16 +22,17 @@ def padded(bands: int) -> int:
 
 
 def aligned(*shape: int) -> Array:
-    """An empty float64 array that starts on a cache line."""
+    """Return an empty float64 array that starts on a cache line."""
     room = np.empty(math.prod(shape) + CACHE_LINE)
     start = -room.ctypes.data // room.itemsize % CACHE_LINE
     return room[start : start + math.prod(shape)].reshape(shape)
 
 
 def lay_out(values: Array, down: Array, across: Array, origin: Array) -> tuple[Array, Array]:
-    """`values[down][:, across] - origin` as (pixels + SLACK, padded bands), and a map of validity.
+    """Return `values[down][:, across] - origin` in the kernels' layout, and a validity map.
 
-    The map is 1 at a valid pixel; at an invalid one both it and the spectrum are 0.
+    The spectra are (pixels + SLACK, padded bands). The map is 1 at a valid pixel. At an invalid
+    pixel both the map and the spectrum are 0.
     """
     count = len(down) * len(across)
     spectra, valid = aligned(count + SLACK, padded(len(origin))), np.zeros(count + SLACK)

@@ -1,4 +1,7 @@
-"""Covariance and whitening. BLAS would start threads of its own, past the caller's cap."""
+"""Kernels for covariance and whitening.
+
+They avoid BLAS, which would start threads of its own and exceed the caller's thread limit.
+"""
 
 from typing import Any
 
@@ -17,9 +20,10 @@ CHUNK = 128  # pixels that stay in the cache while every block of the scatter ma
 
 @inlined
 def _block(left: Pointer, a: Any, right: Pointer, b: Any, count: int) -> Any:
-    """A ROWS x RUN block of a matrix product, as its two halves.
+    """Compute a ROWS x RUN block of a matrix product, and return its left and right halves.
 
-    `a` is (start, step between rows, step between terms), and `b` is (start, step between terms).
+    `a` locates the block's rows in `left`, as (start, step between rows, step between terms). `b`
+    locates its columns in `right`, as (start, step between terms).
     """
     low = high = double_zeros(ROWS)
     for k in range(count):
@@ -31,10 +35,11 @@ def _block(left: Pointer, a: Any, right: Pointer, b: Any, count: int) -> Any:
 
 @kernel
 def add_scatter(values: Array, chunk: Array, origin: Array, sums: Array, scatter: Array) -> int:
-    """Add the valid spectra to `sums` and their products to a lower triangle; give their number.
+    """Add the valid spectra to `sums`, and their outer products to `scatter`'s lower triangle.
 
-    They are measured from the first of them, which is left in `origin`: a constant band then has
-    exactly no variance. `chunk` is scratch, of (CHUNK, padded bands).
+    Return the number of valid spectra. The first of them is stored in `origin` and subtracted from
+    all, so that a constant band has a variance of exactly zero. `chunk` is scratch memory of shape
+    (CHUNK, padded bands).
     """
     chunk[:, len(origin) :] = 0
     total = count = 0
@@ -71,9 +76,9 @@ def _add_chunk(chunk: Array, count: int, sums: Array, scatter: Array) -> None:
 def pool_moments(
     total: float, mean: Array, scatter: Array, count: int, origin: Array, sums: Array, added: Array
 ) -> float:
-    """Take `count` more pixels into a mean and the lower triangle of a scatter; give the total.
+    """Merge `count` more pixels into `mean` and `scatter`'s lower triangle; return the new total.
 
-    `sums` and `added` are from `add_scatter`, with the pixels measured from `origin`.
+    `origin`, `sums` and `added` (the new pixels' scatter) are the outputs of `add_scatter`.
     """
     if not count:
         return total
@@ -89,9 +94,10 @@ def pool_moments(
 
 @kernel
 def whiten(spectra: Array, panels: Array, norms: Array) -> None:
-    """Multiply `spectra` by an upper triangular matrix, and give each product's squared length.
+    """Multiply `spectra` in place by an upper triangular matrix; write squared lengths to `norms`.
 
-    The matrix comes as (panels, rows, RUN). The last bands go first, so that it works in place.
+    The matrix comes as (panels, rows, RUN), where a panel is RUN columns. The last bands are
+    computed first, so that no input is overwritten while it is still needed.
     """
     x, w, width = start_of(spectra), start_of(panels), spectra.shape[1]
     for first in range(0, len(norms), ROWS):
@@ -110,21 +116,22 @@ def whiten(spectra: Array, panels: Array, norms: Array) -> None:
 
 @kernel
 def invert_factor(matrix: Array, inverse: Array, least: float) -> None:
-    """Turn the identity `inverse` into that of the Cholesky factor of `matrix`, which is spoilt.
+    """Compute the inverse of the Cholesky factor of `matrix`, overwriting `matrix` on the way.
 
-    `least` is a lower bound on the matrix's eigenvalues.
+    `inverse` must start as the identity, and receives the result. `least` is a lower bound on the
+    matrix's eigenvalues.
     """
     for k in range(len(matrix)):
         pivot = max(matrix[k, k], least)
         for row in range(k + 1, len(matrix)):
             ratio = matrix[k, row] / pivot
-            _take_away(matrix[row, row:], ratio, matrix[k, row:])
-            _take_away(inverse[row, : k + 1], ratio, inverse[k, : k + 1])
+            _subtract_multiple(matrix[row, row:], ratio, matrix[k, row:])
+            _subtract_multiple(inverse[row, : k + 1], ratio, inverse[k, : k + 1])
         for column in range(k + 1):
             inverse[k, column] /= np.sqrt(pivot)
 
 
 @inlined
-def _take_away(target: Array, ratio: float, source: Array) -> None:
+def _subtract_multiple(target: Array, ratio: float, source: Array) -> None:
     for i in range(len(target)):
         target[i] -= ratio * source[i]

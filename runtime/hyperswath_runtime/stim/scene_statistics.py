@@ -18,17 +18,20 @@ from hyperswath_runtime.stim.tiled_cube import Tile, TiledCube
 from hyperswath_runtime.stim.window_kernels import RIDGE
 
 SAMPLE_PIXELS = 1 << 16
-OUTLIER_RIDGE = 1.0  # wide, or the noise of many bands would drown a patch that hides itself
-OUTLIER_SPREADS = 3.0  # of the log distance, above its median
+# The search for outliers whitens with a large ridge. With a small one, the noise of many bands
+# would drown out an anomalous patch that has widened the covariance in its own direction.
+OUTLIER_RIDGE = 1.0
+OUTLIER_SPREADS = 3.0  # an outlier's log distance is this many spreads above the median
 LEAST_SPREAD = 0.12  # so that the tail of plain noise is never an outlier
-MOST_OUTLIERS = 0.03  # of the pixels; more are background, such as the shore of a sea
+MOST_OUTLIERS = 0.03  # the largest share of pixels left out; more are background, such as a shore
 
 
 @dataclass(frozen=True, eq=False)
 class Whitening:
-    """By the background's covariance with a ridge, by default the paper's.
+    """The transform that whitens spectra by the background's covariance plus a ridge.
 
-    Unlike `BackgroundStats.whitener` the matrix is triangular, which halves the work.
+    The ridge is added to the diagonal, and by default is the paper's. Unlike that of
+    `BackgroundStats.whitener`, the matrix is triangular, which halves the work.
     """
 
     mean: Array
@@ -39,8 +42,10 @@ class Whitening:
 
     @classmethod
     def of(cls, background: BackgroundStats, share: float = RIDGE) -> "Whitening":
+        """Build the whitening for a background, with a ridge of `share` of its mean variance."""
         bands, width = len(background.mean), padded(len(background.mean))
-        # A background with no variance has no scale but its level, if that.
+        # If the background has no variance, the ridge is scaled by its mean level instead, or by 1
+        # if that is zero too.
         scale = np.trace(background.covariance) / bands or 1e-6 * np.square(background.mean).mean()
         ridge, inverse = share * float(scale or 1), np.eye(bands)
         invert_factor(background.covariance + ridge * inverse, inverse, ridge)
@@ -50,18 +55,21 @@ class Whitening:
         return cls(background.mean, panels, ridge, logdet, np.square(inverse).sum())
 
     def apply(self, spectra: Array, valid: Array) -> Array:
-        """Whiten a laid-out tile in place, and give a map of its squared lengths."""
+        """Whiten a tile from `lay_out` in place, and return a map of its squared lengths."""
         norms = np.empty(valid.size)
         whiten(spectra, self.panels, norms)
         return norms.reshape(valid.shape)
 
 
-def fit_background(source: TiledCube, skipped: Array | None = None) -> BackgroundStats:
-    """Of the valid pixels, apart from a (lines, samples) mask of skipped ones."""
-    bands, width = len(source.used), padded(len(source.used))
+def fit_background(tiled_cube: TiledCube, skipped: Array | None = None) -> BackgroundStats:
+    """Return the mean and covariance of the valid pixels.
+
+    `skipped` is a (lines, samples) mask of further pixels to leave out.
+    """
+    bands, width = len(tiled_cube.used), padded(len(tiled_cube.used))
 
     def moments(tile: Tile) -> tuple[int, Array, Array, Array]:
-        values = source.read(tile)[0]
+        values = tiled_cube.read(tile)[0]
         if skipped is not None:
             values[skipped[tile]] = np.nan
         origin, sums, products = np.zeros(bands), np.zeros(width), np.zeros((width, width))
@@ -71,37 +79,43 @@ def fit_background(source: TiledCube, skipped: Array | None = None) -> Backgroun
         return count, origin, sums, products
 
     total, mean, scatter = 0.0, np.zeros(bands), np.zeros((bands, bands))
-    for _, its in source.map(moments, tall=True):
-        total = pool_moments(total, mean, scatter, *its)
+    for _, tile_moments in tiled_cube.map(moments, tall=True):
+        total = pool_moments(total, mean, scatter, *tile_moments)
     return BackgroundStats(mean, (np.tril(scatter) + np.tril(scatter, -1).T) / max(total - 1, 1))
 
 
-def fit_without_outliers(source: TiledCube) -> BackgroundStats:
-    """From lines spread over the cube, less the pixels that stand far out.
+def fit_without_outliers(tiled_cube: TiledCube) -> BackgroundStats:
+    """Return the mean and covariance of evenly spaced lines, leaving out clear outliers.
 
-    Left in, anomalies widen the covariance in their own direction, and so hide themselves.
+    If anomalies were left in, they would widen the covariance in their own direction, and so hide
+    themselves.
     """
-    lines, samples, _ = source.cube.shape
-    source = replace(source, cube=source.cube[:: max(1, lines * samples // SAMPLE_PIXELS)])
-    background = fit_background(source)
+    lines, samples, _ = tiled_cube.cube.shape
+    tiled_cube = replace(
+        tiled_cube, cube=tiled_cube.cube[:: max(1, lines * samples // SAMPLE_PIXELS)]
+    )
+    background = fit_background(tiled_cube)
     whitening = Whitening.of(background, OUTLIER_RIDGE)
 
     def log_norms(tile: Tile) -> Array:
-        spectra, valid = lay_out(*source.read(tile), whitening.mean)
+        spectra, valid = lay_out(*tiled_cube.read(tile), whitening.mean)
         return np.where(valid, np.log1p(whitening.apply(spectra, valid)), np.nan)
 
-    distances = np.empty(source.cube.shape[:2])
-    for tile, values in source.map(log_norms):
+    distances = np.empty(tiled_cube.cube.shape[:2])
+    for tile, values in tiled_cube.map(log_norms):
         distances[tile] = values
     centre, spread = centre_and_spread(distances)
     outliers = distances > centre + OUTLIER_SPREADS * max(spread, LEAST_SPREAD)
     if outliers.any():
         outliers &= distances > np.nanquantile(distances, 1 - MOST_OUTLIERS)
-    return fit_background(source, outliers) if outliers.any() else background
+    return fit_background(tiled_cube, outliers) if outliers.any() else background
 
 
 def centre_and_spread(values: Array) -> tuple[float, float]:
-    """The median, and a standard deviation from the median absolute deviation. NaN is left out."""
+    """Return the median, and a standard deviation from the median absolute deviation.
+
+    NaN values are left out.
+    """
     known = values[~np.isnan(values)]
     if not len(known):
         return 0.0, 0.0

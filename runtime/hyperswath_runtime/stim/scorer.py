@@ -20,7 +20,7 @@ from hyperswath_runtime.stim.tiled_cube import ALL, TiledCube, check_cube
 
 @dataclass(frozen=True, eq=False)
 class Stim:
-    """Holds no state, so threads may share it.
+    """The STIM anomaly detector. It holds only settings, so threads may share it.
 
     >>> scores, baseline = stim.score(tile)  # against the tile's own statistics
     >>> baseline, _ = stim.survey(earlier_lines)
@@ -30,16 +30,17 @@ class Stim:
 
     fusion: Fusion = DEFAULT
     calibration: Calibration = field(default_factory=Calibration)
-    bands: Bands = field(default_factory=Bands)  # those that it lists as bad are left out
+    bands: Bands = field(default_factory=Bands)  # bands that are listed as bad are left out
     threads: int | None = None  # the most that one call uses; by default every core allowed
-    every_descriptor: bool = False  # also one that has no weight
+    every_descriptor: bool = False  # whether to compute the divergence even if its weight is 0
 
     def score(
         self, cube: Array, baseline: Baseline | None = None, lines: slice = ALL
     ) -> tuple[Array, Baseline]:
-        """Float32 (lines, samples) scores of `cube[lines]`, and the baseline that they are against.
+        """Return the float32 (lines, samples) scores of `cube[lines]`, and the baseline used.
 
-        The other lines serve as neighbours. With no baseline given, it is that of the whole cube.
+        The cube's other lines serve only as neighbours. If no baseline is given, one is fitted to
+        the whole cube.
         """
         if baseline is None:
             baseline, descriptors = self.survey(cube)
@@ -47,15 +48,15 @@ class Stim:
         return baseline.fuse(self.describe(cube, baseline, lines)), baseline
 
     def survey(self, cube: Array) -> tuple[Baseline, Array]:
-        """The baseline of a cube, and its (lines, samples, 3) descriptors."""
+        """Fit a baseline to a cube, and return it with the (lines, samples, 3) descriptors."""
         used, mean, covariance = self.statistics(cube)
-        source = TiledCube(cube, self.calibration, used, self.threads)
+        tiled_cube = TiledCube(cube, self.calibration, used, self.threads)
         descriptors = self.descriptors(mean, covariance)
-        values = descriptors.of(source, ALL)
-        return Baseline.of(self.fusion, source, descriptors, values), values
+        values = descriptors.of(tiled_cube, ALL)
+        return Baseline.of(self.fusion, tiled_cube, descriptors, values), values
 
     def statistics(self, cube: Array) -> tuple[Array, Array, Array]:
-        """The indices of the bands to use, and their mean and covariance."""
+        """Return the indices of the bands to use, and their mean and covariance."""
         check_cube(cube, self.calibration)
         used = np.flatnonzero(Scene(Path(), cube, self.bands, self.calibration).usable_bands())
         used = used if len(used) else np.arange(cube.shape[2])  # in a flat tile no band varies
@@ -64,13 +65,14 @@ class Stim:
         return used, background.mean, background.covariance
 
     def descriptors(self, mean: Array, covariance: Array) -> Descriptors:
+        """Return the object that computes descriptors against a background with these moments."""
         fusion, guarded = self.fusion, self.fusion.kind == "default"
         divergence = self.every_descriptor or not guarded or fusion.weights[2] > 0
         whitening = Whitening.of(BackgroundStats(mean, covariance))
         return Descriptors(whitening, fusion.radius, guarded, divergence)
 
     def describe(self, cube: Array, baseline: Baseline, lines: slice = ALL) -> Array:
-        """The unscaled descriptors of `cube[lines]`, for `baseline.fuse`."""
+        """Return the unscaled descriptors of `cube[lines]`, which `baseline.fuse` can score."""
         check_cube(cube, self.calibration)
         if cube.shape[2] != baseline.bands:
             raise InputError(
@@ -78,5 +80,5 @@ class Stim:
             )
         if not len(baseline.sample):
             raise InputError("The background has no valid pixel.")
-        source = TiledCube(cube, self.calibration, baseline.used, self.threads)
-        return baseline.descriptors.of(source, lines)
+        tiled_cube = TiledCube(cube, self.calibration, baseline.used, self.threads)
+        return baseline.descriptors.of(tiled_cube, lines)

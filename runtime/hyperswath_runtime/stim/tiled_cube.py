@@ -15,7 +15,7 @@ from hyperswath_runtime.threads import map_on_threads, thread_count
 
 Result = TypeVar("Result")
 Tile = tuple[slice, slice]
-TILE_SIDE = 48  # roughly; larger tiles spend less on margins, but more on missing the cache
+TILE_SIDE = 48  # approximate; larger tiles spend less on margins, but miss the cache more
 MOST_BANDS = 2048
 ALL = slice(None)
 
@@ -41,9 +41,10 @@ class TiledCube:
     threads: int | None = None
 
     def read(self, tile: Tile, reach: int = 0) -> tuple[Array, Array, Array]:
-        """Calibrated values, and the lines and samples of them that make the tile and its margin.
+        """Calibrate a tile and a margin of `reach` pixels, and return (values, down, across).
 
-        Past the cube's edges the margin is its reflection.
+        `values[down][:, across]` is the tile with its margin. Past the cube's edges, the margin is
+        a reflection of the cube.
         """
         (lines, down), (samples, across) = (
             _with_margin(span.start - reach, span.stop + reach, length)
@@ -54,9 +55,10 @@ class TiledCube:
     def map(
         self, work: Callable[[Tile], Result], lines: slice = ALL, tall: bool = False
     ) -> Iterator[tuple[Tile, Result]]:
-        """Each tile of `lines` with its result, in order. Threads do not change the tiles.
+        """Run `work` on each tile of `lines`, and yield (tile, result) pairs in order.
 
-        `tall` tiles suit a wide margin, and work so quick that threads would queue for the GIL.
+        The tiles are the same for any number of threads. `tall` makes them taller, which suits a
+        wide margin, or work so quick that the threads would mostly wait for the GIL.
         """
         first, stop, _ = lines.indices(len(self.cube))
         down = _even_spans(first, stop, TILE_SIDE * 5 // 3 if tall else TILE_SIDE)
@@ -76,7 +78,10 @@ def _even_spans(first: int, stop: int, size: int) -> list[slice]:
 
 @lru_cache(256)
 def _with_margin(first: int, stop: int, length: int) -> tuple[slice, Array]:
-    """The part of an axis that a span reads, and the span's indices into that part."""
+    """Return the slice of an axis that a span needs, and the span's indices into that slice.
+
+    Indices past either end of the axis are reflected.
+    """
     indices, period = np.arange(first, stop), max(1, 2 * length - 2)
     indices = np.minimum(indices % period, -indices % period)
     return slice(indices.min(), indices.max() + 1), indices - indices.min()

@@ -1,7 +1,7 @@
-"""Sums over square windows.
+"""Kernels that sum over the square window around each pixel.
 
-A tile is `pitch` pixels wide. Each kernel fills a map of its inner pixels, which lie `reach` in
-from its edges.
+A tile is `pitch` pixels wide, including a margin of `reach` pixels on every side. Each kernel fills
+a map with one value for each pixel inside that margin.
 """
 
 import numpy as np
@@ -22,8 +22,8 @@ from hyperswath_runtime.simd.vectors import (
 )
 from hyperswath_runtime.stim.layout import RUN
 
-RIDGE = 0.01  # of a covariance's mean variance, added to its diagonal
-FACTORS = 32  # that are multiplied before a logarithm is taken; many more could overflow
+RIDGE = 0.01  # the share of a covariance's mean variance that is added to its diagonal
+FACTORS_PER_LOG = 32  # factors multiplied before a logarithm is taken; many more could overflow
 
 
 @kernel
@@ -57,10 +57,10 @@ def band_entropy(
     ridges: Array,
     entropy: Array,
 ) -> None:
-    """Each window's ridge, which is at least `least`, and its sum of log(variance + ridge).
+    """Write each window's ridge and its entropy, the sum over bands of log(variance + ridge).
 
-    `scratch` is (2 pitch + 1, padded bands). Sums are taken afresh for each window, since a running
-    sum of squares would keep the rounding error of a hot pixel.
+    The ridge is at least `least`. `scratch` is (2 pitch + 1, padded bands). Sums are taken afresh
+    for each window, since a running sum of squares would keep the rounding error of a hot pixel.
     """
     x, columns, width = start_of(spectra), start_of(scratch), spectra.shape[1]
     side, skip, pitch = 2 * radius + 1, reach - radius, counts.shape[1] + 2 * reach
@@ -75,13 +75,13 @@ def band_entropy(
                     sums, squares = add(sums, values), fma(values, values, squares)
                 store(sums, columns, 2 * (sample * width + band), LANES)
                 store(squares, columns, 2 * (sample * width + band) + RUN, LANES)
-            done = sample - side + 1
-            if done < 0:
+            window = sample - side + 1
+            if window < 0:
                 continue
-            count, total = max(counts[line, done], 1.0), double_zeros(2)
+            count, total = max(counts[line, window], 1.0), double_zeros(2)
             for band in range(0, width, RUN):
                 both = double_zeros(4)
-                for j in range(done, sample + 1):
+                for j in range(window, sample + 1):
                     both = add(both, load(4, columns, 2 * (j * width + band), LANES))
                 sums = part(both, 0, 2)
                 scatter = fma(multiply(sums, -1 / count), sums, part(both, 2, 2))
@@ -89,19 +89,19 @@ def band_entropy(
                 store(scatter, columns, variances + band, LANES)
                 total = add(total, scatter)
             trace = sum_of_lanes(add(part(total, 0, 1), part(total, 1, 1))) / max(count - 1, 1.0)
-            ridge = ridges[line, done] = max(RIDGE * trace / bands, least)
+            ridge = ridges[line, window] = max(RIDGE * trace / bands, least)
             scale = 1 / (ridge * max(count - 1, 1.0))
             excess = _sum_of_log1p(columns, variances, width, scale)
-            entropy[line, done] = excess + bands * np.log(ridge)
+            entropy[line, window] = excess + bands * np.log(ridge)
 
 
 @inlined
 def _sum_of_log1p(values: Pointer, at: int, count: int, scale: float) -> float:
-    """The sum of log(1 + scale value). The values are overwritten."""
+    """Return the sum of log(1 + scale * value) over `count` values, which are overwritten."""
     total = 0.0
-    for first in range(at, at + count, FACTORS * LANES):
+    for first in range(at, at + count, FACTORS_PER_LOG * LANES):
         product = add(double_zeros(1), 1.0)
-        for i in range(first, min(first + FACTORS * LANES, at + count), LANES):
+        for i in range(first, min(first + FACTORS_PER_LOG * LANES, at + count), LANES):
             product = multiply(product, fma(load(1, values, i, 0), scale, 1.0))
         store(product, values, first, 0)
         for lane in range(LANES):
@@ -111,7 +111,7 @@ def _sum_of_log1p(values: Pointer, at: int, count: int, scale: float) -> float:
 
 @kernel
 def distances_to_mean(
-    white: Array,
+    whitened: Array,
     counts: Array,
     reach: int,
     radius: int,
@@ -120,12 +120,13 @@ def distances_to_mean(
     scratch: Array,
     distances: Array,
 ) -> None:
-    """|own pixel - mean|^2, where the mean is a window's sum less its guard's, over `counts`.
+    """Write |own * pixel - mean|^2 for each pixel into `distances`.
 
-    `own` is a map of factors, and a `guard` of -1 means none.
-    `scratch` is (2 pitch + 2, padded bands), and starts as zeros.
+    The mean is the sum over the pixel's window, minus the sum over an inner window of radius
+    `guard`, divided by `counts`. A `guard` of -1 means no inner window. `own` is a map with a
+    factor for each pixel. `scratch` is (2 pitch + 2, padded bands), and must start as zeros.
     """
-    y, sums, width = start_of(white), start_of(scratch), white.shape[1]
+    y, sums, width = start_of(whitened), start_of(scratch), whitened.shape[1]
     pitch = counts.shape[1] + 2 * reach
     inner, across = pitch * width, 2 * pitch * width
     for line in range(len(counts)):
@@ -150,7 +151,10 @@ def distances_to_mean(
 def _slide(
     rows: Pointer, sums: Pointer, to: int, size: int, index: int, first: int, radius: int
 ) -> None:
-    """Keep at `sums[to]` the sum of the rows within `radius` of row `first + index`."""
+    """Update `sums[to]` to the sum of the rows within `radius` of row `first + index`.
+
+    This is a running sum, so successive calls must count `index` up from 0.
+    """
     top, bottom = (first + index - radius) * size, (first + index + radius) * size
     for i in range(0, size, RUN):
         if index:

@@ -5,7 +5,7 @@ from numbers import Integral
 from hyperswath_core.errors import InputError
 
 RADIUS, LARGEST_RADIUS = 3, 5
-RING_WIDTH = 4  # pixels, round the guard window
+RING_WIDTH = 4  # pixels; the guarded energy compares a pixel with this ring around its window
 
 
 def check_radius(radius: object) -> None:
@@ -16,5 +16,5 @@ def check_radius(radius: object) -> None:
 
 
 def reach_of(radius: int, guarded: bool) -> int:
-    """How many pixels to each side a descriptor depends on."""
+    """Return how many pixels to each side of a pixel its descriptors depend on."""
     return int(radius) + RING_WIDTH * guarded

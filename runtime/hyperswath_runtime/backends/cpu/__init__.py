@@ -1,1 +1,1 @@
-"""The fused Numba kernel."""
+"""The Numba back end, which calibrates and scores pixels in one fused CPU kernel."""

@@ -1,4 +1,4 @@
-"""The Numba back end: hands lines to the kernel, on several threads."""
+"""The Numba back end, which hands lines to the compiled kernel on several threads."""
 
 import threading
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ from hyperswath_runtime.backends.cpu.packing import Network, address
 from hyperswath_runtime.backends.cpu.spectrum_kernel import score_spectrum
 from hyperswath_runtime.simd.memory import KINDS
 
-PIXELS_PER_THREAD = 512  # fewer are done before another thread wakes
+PIXELS_PER_THREAD = 512  # scoring fewer pixels takes less time than waking another thread
 FLOAT32 = np.dtype(np.float32)
 
 
@@ -33,25 +33,34 @@ class NumbaBackend(Backend):
     def score(self, parts: Sequence[Array]) -> Array:
         if self.calibration.samples or len(parts) > 1:
             return self._score(parts)
-        # Without references a pixel's place does not matter, so lines can follow the memory order.
+        # Without dark and white references, calibration is the same at every sample. So lines and
+        # samples may be swapped if that suits the memory order.
         (cube,) = parts
-        turned = cube.transpose(1, 0, 2)
-        if _readable(turned) and (cube.shape[1] == 1 or not _readable(cube)) and len(cube) > 1:
-            return np.ascontiguousarray(self._score_joined(turned).transpose(1, 0, 2))
+        transposed = cube.transpose(1, 0, 2)
+        if (
+            _kernel_can_read(transposed)
+            and (cube.shape[1] == 1 or not _kernel_can_read(cube))
+            and len(cube) > 1
+        ):
+            return np.ascontiguousarray(self._score_joined(transposed).transpose(1, 0, 2))
         return self._score_joined(cube)
 
     def _score_joined(self, cube: Array) -> Array:
-        """As one line if they follow on in memory, since the end of each leaves lanes empty."""
+        """Score the cube as one long line if its lines follow one another in memory.
+
+        This is faster because the end of each line leaves some SIMD lanes empty.
+        """
         lines, samples, bands = cube.shape
-        if _readable(cube) and cube.strides[0] == samples * cube.strides[1]:
+        if _kernel_can_read(cube) and cube.strides[0] == samples * cube.strides[1]:
             return self._score([cube.reshape(1, -1, bands)]).reshape(lines, samples, -1)
         return self._score([cube])
 
     def _score(self, parts: Sequence[Array]) -> Array:
+        """Score the parts where they are if the kernel can read them, or else as float32 copies."""
         lines, samples = sum(map(len, parts)), parts[0].shape[1]
         scores = np.empty((lines, samples, self._classes), FLOAT32)
         limits = self.calibration.limits(parts[0].dtype)
-        if _readable(parts[0]) and len({part.strides[1:] for part in parts}) == 1:
+        if _kernel_can_read(parts[0]) and len({part.strides[1:] for part in parts}) == 1:
             self._run(parts, limits, scores)
             return scores
         first = 0
@@ -59,7 +68,7 @@ class NumbaBackend(Backend):
             for span in spans(len(part), max(1, BATCH_PIXELS // samples)):
                 with np.errstate(over="ignore"):
                     copy = part[span].astype(FLOAT32)
-                copy = copy if _readable(copy) else np.array(copy, order="C")
+                copy = copy if _kernel_can_read(copy) else np.array(copy, order="C")
                 self._run([copy], limits, scores[first + span.start :])
             first += len(part)
         return scores
@@ -73,27 +82,36 @@ class NumbaBackend(Backend):
         return scores
 
     def _run(self, parts: Sequence[Array], limits: tuple[float, float], scores: Array) -> None:
-        starts = np.concatenate([address(p) + p.strides[0] * np.arange(len(p)) for p in parts])
+        """Describe the parts in a JOB record, and run the kernel on it with one or more threads."""
+        line_addresses = np.concatenate(
+            [address(p) + p.strides[0] * np.arange(len(p)) for p in parts]
+        )
         first = parts[0]
-        sizes = (address(starts), len(starts), first.shape[1], address(scores))
+        sizes = (address(line_addresses), len(line_addresses), first.shape[1], address(scores))
         layout = (KINDS.index(first.dtype), first.itemsize, *_strides(first))
         job = np.array((0, *sizes, *layout, *limits), JOB)
-        extra = min(self.threads, len(starts) * first.shape[1] // PIXELS_PER_THREAD) - 1
-        # Each thread holds what the job points to, in case this one is interrupted.
-        helpers = [self._pool.submit(self._work, job, starts, parts, scores) for _ in range(extra)]
+        helper_count = (
+            min(self.threads, len(line_addresses) * first.shape[1] // PIXELS_PER_THREAD) - 1
+        )
+        # The job holds only raw addresses. Each helper thread also gets the arrays behind them,
+        # which keeps those alive if this thread is interrupted.
+        helpers = [
+            self._pool.submit(self._work, job, line_addresses, parts, scores)
+            for _ in range(helper_count)
+        ]
         self._work(job)
         for helper in helpers:
             if not helper.cancel():
                 helper.result()
 
-    def _work(self, job: Array, *held: Any) -> None:
+    def _work(self, job: Array, *keep_alive: Any) -> None:
         if not hasattr(self._local, "scratch"):
             self._local.scratch = np.zeros(self._scratch_size, FLOAT32)
         score_lines(self._network.address, address(job), self._local.scratch)
 
 
 def _strides(lines: Array) -> tuple[int, int]:
-    """From sample to sample and from band to band; an axis of one counts as contiguous."""
+    """Return the sample stride and the band stride. An axis of length 1 counts as contiguous."""
     _, samples, bands = lines.shape
     return (
         lines.strides[1] if samples > 1 else lines.itemsize,
@@ -101,5 +119,6 @@ def _strides(lines: Array) -> tuple[int, int]:
     )
 
 
-def _readable(lines: Array) -> bool:
+def _kernel_can_read(lines: Array) -> bool:
+    """Return whether the kernel supports the type, and the samples or the bands are contiguous."""
     return lines.dtype in KINDS and lines.itemsize in _strides(lines)

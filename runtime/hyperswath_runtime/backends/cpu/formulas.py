@@ -1,4 +1,4 @@
-"""The student's arithmetic on single values. Each works on a number or on vectors."""
+"""The student's elementwise formulas. Each works on a number or on SIMD vectors."""
 
 from typing import Any
 
@@ -22,7 +22,7 @@ from hyperswath_runtime.simd.vectors import (
 
 @inlined
 def gelu(x: Any) -> Any:
-    """By the polynomial of `backends/gelu.py`, unrolled so that it stays in registers."""
+    """Compute GELU with the polynomial of `backends/gelu.py`, unrolled to stay in registers."""
     t, c = absolute(x), GELU_COEFFICIENTS
     t = if_less(t, GELU_LIMIT, t, GELU_LIMIT)
     root = fma(fma(fma(fma(c[0], t, c[1]), t, c[2]), t, c[3]), t, c[4])
@@ -33,28 +33,35 @@ def gelu(x: Any) -> Any:
 
 @inlined
 def screen(raw: Any, low: Any, high: Any, ignore: float) -> tuple[Any, Any, Any]:
-    """`raw` with NaN where it is to be ignored, and the pixel's range so far, which starts at 0."""
+    """Return `raw` with the `ignore` value replaced by NaN, and the updated `low` and `high`.
+
+    `low` and `high` track the range of the pixel's values. The caller starts both at 0.
+    """
     kept = if_equal(raw, ignore, np.nan, raw)
     return kept, if_less(raw, low, raw, low), if_less(high, raw, raw, high)
 
 
 @inlined
 def validity(low: Any, high: Any, saturation: float) -> Any:
-    """1, or NaN for a pixel whose range shows it to be all zero, saturated or fill."""
+    """Return 1, or NaN if the pixel's range shows it to be all zero, saturated or a fill value."""
     in_range = if_less(high, saturation, if_less(-LARGEST_VALUE, low, 1.0, np.nan), np.nan)
     return if_less(low, high, in_range, np.nan)
 
 
 @inlined
 def norm_scale(squares: Any, units: int) -> Any:
-    """LayerNorm's factor from the sum of squares; its mean is folded into the weights."""
+    """Return LayerNorm's scale factor from the sum of squares of its inputs.
+
+    The inputs already have a mean of zero, because subtracting it is folded into the weights.
+    """
     return divide(1.0, square_root(fma(squares, 1.0 / units, NORM_EPSILON)))
 
 
 @inlined
 def if_valid(score: Any, factor: Any) -> Any:
-    """`score` where LayerNorm's factor times `validity` is positive, else NaN.
+    """Return `score` where `factor` is positive, and NaN elsewhere.
 
-    A NaN input or an overflow reaches that factor, whereas `gelu` would swallow it.
+    `factor` is LayerNorm's scale factor times `validity`. A NaN input or an overflow shows up in
+    that factor, whereas `gelu` would hide it in the score.
     """
     return if_less(0.0, factor, score, np.nan)

@@ -1,8 +1,12 @@
-"""Raw lines to scores, a tile at a time, with a pixel in each lane.
+"""The kernel that turns raw lines into scores, with one pixel in each SIMD lane.
 
-A piece is up to LANES neighbouring samples of one line, and a tile is PARTS pieces. Each band and
-each hidden unit of a piece fills one register, so a BIL line needs no transposing and LayerNorm
-no shuffles. While a tile is in the first layer, the next one's data is fetched into the cache.
+A piece is up to LANES neighbouring samples of one line. A tile is PARTS pieces, which go through
+the network together. Each band and each hidden unit of a piece fills one register, so a BIL line
+needs no transposing and LayerNorm needs no shuffles. While the first layer works on one tile, the
+next tile's data is prefetched into the cache.
+
+`net` is a NETWORK record (see `packing.py`) and `job` is a JOB record. `wide` and `narrow` are the
+first and second hidden layers.
 """
 
 from typing import Any
@@ -28,11 +32,14 @@ from hyperswath_runtime.simd.memory import (
 from hyperswath_runtime.simd.vectors import add_outer, filled, fma, multiply, transpose
 
 BLOCK = PARTS * OUTPUTS
-# Pieces are taken down strips this many pieces wide, so that a strip's calibration stays in cache.
+# The image is cut into vertical strips this many pieces wide. The kernel goes down all the lines of
+# one strip before it starts the next, so that the strip's calibration stays in the cache.
 STRIP = 128 // LANES
 
-# `claimed` is first, so the record's address is that counter's. `starts` points to one address
-# per line. Strides are in bytes, and one of them is `itemsize`.
+# A JOB describes the lines to score and where their scores go. `claimed` counts the pieces that
+# threads have taken. It is the first field, so the record's address is also the counter's address.
+# `starts` points to an array with the address of each line. `kind` is an index into KINDS. Strides
+# are in bytes, and one of the two equals `itemsize`.
 JOB = np.dtype(
     [(name, "i8") for name in ("claimed", "starts", "lines", "samples", "scores")]
     + [(name, "i8") for name in ("kind", "itemsize", "sample_stride", "band_stride")]
@@ -43,7 +50,7 @@ job_at = viewer(JOB)
 
 @inlined
 def _locate(job: Any, piece: int) -> tuple[int, int, int]:
-    """The piece's line, first sample and number of samples."""
+    """Return the piece's line, first sample and number of samples."""
     strip, rest = divmod(piece, STRIP * job.lines)
     line, column = divmod(rest, min(STRIP, -(-job.samples // LANES) - strip * STRIP))
     sample = (strip * STRIP + column) * LANES
@@ -51,8 +58,8 @@ def _locate(job: Any, piece: int) -> tuple[int, int, int]:
 
 
 @inlined
-def _sources(net: Any, job: Any, piece: int) -> tuple[int, int, int]:
-    """The addresses of the piece's first value and its calibration, and its number of samples."""
+def _piece_addresses(net: Any, job: Any, piece: int) -> tuple[int, int, int]:
+    """Return the addresses of the piece's first value and calibration, and its sample count."""
     line, sample, count = _locate(job, piece)
     start = longs_at(job.starts)[line] + sample * job.sample_stride
     return start, net.affine + 4 * net.column_step * (sample // LANES), count
@@ -60,24 +67,26 @@ def _sources(net: Any, job: Any, piece: int) -> tuple[int, int, int]:
 
 @inlined
 def _gather(job: Any, bands: int, start: int, count: int, part: Pointer) -> None:
-    """A piece's stored values as float32, one register per band."""
+    """Copy a piece's stored values into `part` as float32, with one register per band."""
     if job.sample_stride == job.itemsize:
         convert(job.kind, start, job.band_stride, bands, count, part, 0, LANES)
         return
     whole, rest = divmod(bands, LANES)
-    run, square = LANES * job.itemsize, LANES * LANES
+    register_bytes, square = LANES * job.itemsize, LANES * LANES
     for lane in range(count):
         pixel, at = start + lane * job.sample_stride, lane * LANES
-        convert(job.kind, pixel, run, whole, LANES, part, at, square)
+        convert(job.kind, pixel, register_bytes, whole, LANES, part, at, square)
         if rest:
-            convert(job.kind, pixel + whole * run, 0, 1, rest, part, at + whole * square, 0)
+            convert(
+                job.kind, pixel + whole * register_bytes, 0, 1, rest, part, at + whole * square, 0
+            )
     for at in range(0, bands * LANES, square):
         store(transpose(load(LANES, part, at, LANES)), part, at, LANES)
 
 
 @inlined
 def _calibrate(net: Any, job: Any, affine: Pointer, part: Pointer) -> Any:
-    """Turn a piece's values into the student's centred inputs, and give its `validity`."""
+    """Turn a piece's values into the student's centred inputs, and return its `validity`."""
     used, ignore = longs_at(net.used), job.ignore
     low = high = filled(1, 0.0)
     for k in range(net.inputs):
@@ -96,9 +105,11 @@ def _dense(
     first: int,
     ahead: tuple[int, int],
 ) -> None:
-    """OUTPUTS units from `first` on, while prefetching from an address in steps.
+    """Compute OUTPUTS units of a dense layer for a whole tile, starting at unit `first`.
 
-    `layout` is the number of inputs, and the floats from input to input and from piece to piece.
+    `layout` holds the number of inputs, the step between inputs and the step between pieces, in
+    floats. `ahead` holds an address to prefetch and the bytes by which it advances with each input.
+    A step of 0 turns prefetching off.
     """
     count, row_step, part_step = layout
     at = first * (count + 1)
@@ -112,17 +123,17 @@ def _dense(
 
 
 @inlined
-def _upcoming(net: Any, job: Any, pieces: range, turn: int) -> tuple[int, int]:
-    """The address and step of the piece to prefetch during one block of the first layer."""
-    if turn >= len(pieces):
+def _prefetch_target(net: Any, job: Any, pieces: range, block_index: int) -> tuple[int, int]:
+    """Return the address and step of the piece to prefetch during one block of the first layer."""
+    if block_index >= len(pieces):
         return 0, 0
     stride = job.band_stride if job.sample_stride == job.itemsize else LANES * job.itemsize
-    return _sources(net, job, pieces.start + turn)[0], stride
+    return _piece_addresses(net, job, pieces.start + block_index)[0], stride
 
 
 @inlined
 def _normalise(net: Any, wide: Pointer) -> Any:
-    """LayerNorm and GELU in place. Gives LayerNorm's factor."""
+    """Apply LayerNorm and GELU in place, and return LayerNorm's scale factor."""
     squares = filled(PARTS, 0.0)
     for unit in range(net.wide):
         row = load(PARTS, wide, unit * TILE, LANES)
@@ -136,8 +147,10 @@ def _normalise(net: Any, wide: Pointer) -> Any:
 
 
 @inlined
-def _finish(net: Any, job: Any, pieces: range, narrow: Pointer, factor: Any, row: Pointer) -> None:
-    """The last GELU and layer, written to the pieces' places among the scores."""
+def _write_scores(
+    net: Any, job: Any, pieces: range, narrow: Pointer, factor: Any, row: Pointer
+) -> None:
+    """Apply the last GELU and the output layer, and write the tile's scores to the job's array."""
     for unit in range(net.narrow):
         store(gelu(load(PARTS, narrow, unit * TILE, LANES)), narrow, unit * TILE, LANES)
     last, scores, classes = floats_at(net.layer3), floats_at(job.scores), net.classes
@@ -155,20 +168,21 @@ def _finish(net: Any, job: Any, pieces: range, narrow: Pointer, factor: Any, row
 
 
 def scratch_size(bands: int, wide: int, narrow: int) -> int:
-    """The floats that one thread needs."""
+    """Return the number of floats of scratch memory that one thread needs."""
     return (bands + LANES + wide + narrow + 2 * OUTPUTS + 1) * TILE + 16
 
 
 @inlined
-def _claim(work: int, total: int) -> range:
-    first = fetch_add(longs_at(work), PARTS)
+def _claim_tile(job_address: int, total: int) -> range:
+    """Atomically take the job's next tile, and return the numbers of its pieces."""
+    first = fetch_add(longs_at(job_address), PARTS)
     return range(first, min(first + PARTS, total))
 
 
 @kernel
-def score_lines(network: int, work: int, scratch: Array) -> None:
-    """Score tiles of the JOB at `work` until none is left. Threads may share one job."""
-    net, job = network_at(network), job_at(work)
+def score_lines(network: int, job_address: int, scratch: Array) -> None:
+    """Score tiles of the JOB at `job_address` until none is left. Threads may share one job."""
+    net, job = network_at(network), job_at(job_address)
     part_size = (net.bands + LANES) * LANES
     parts = (np.int64(scratch.ctypes.data) + 63) // 64 * 64
     start = parts + 4 * PARTS * part_size
@@ -176,16 +190,16 @@ def score_lines(network: int, work: int, scratch: Array) -> None:
     narrow, row = floats_at(start), floats_at(start + 4 * (net.narrow + OUTPUTS) * TILE)
 
     total = -(-job.samples // LANES) * job.lines
-    pieces = _claim(work, total)
+    pieces = _claim_tile(job_address, total)
     while pieces.start < total:
-        following = _claim(work, total)
+        following = _claim_tile(job_address, total)
         for index in range(len(pieces)):
-            start, affine, count = _sources(net, job, pieces.start + index)
+            start, affine, count = _piece_addresses(net, job, pieces.start + index)
             part = floats_at(parts + 4 * index * part_size)
             _gather(job, net.bands, start, count, part)
             store(_calibrate(net, job, floats_at(affine), part), row, index * LANES, 0)
         for unit in range(0, net.wide, OUTPUTS):
-            ahead = _upcoming(net, job, following, unit // OUTPUTS)
+            ahead = _prefetch_target(net, job, following, unit // OUTPUTS)
             _dense(
                 floats_at(parts),
                 (net.inputs, LANES, part_size),
@@ -197,5 +211,5 @@ def score_lines(network: int, work: int, scratch: Array) -> None:
         factor = multiply(_normalise(net, wide), load(PARTS, row, 0, LANES))
         for unit in range(0, net.narrow, OUTPUTS):
             _dense(wide, (net.wide, TILE, LANES), floats_at(net.tile2), narrow, unit, (0, 0))
-        _finish(net, job, pieces, narrow, factor, row)
+        _write_scores(net, job, pieces, narrow, factor, row)
         pieces = following

@@ -1,4 +1,4 @@
-"""Weights and calibration in the order that the kernels read them."""
+"""Packing the student's weights and the calibration in the order that the kernels read them."""
 
 import numpy as np
 
@@ -11,7 +11,12 @@ from hyperswath_runtime.simd.memory import viewer
 SPECTRUM_PARTS = 4
 SPECTRUM_OUTPUTS = SPECTRUM_PARTS * LANES  # units that the one-spectrum kernel sums at once
 
-# Kernels get one address, of this record: Numba takes 0.1 us to check each array argument.
+# A kernel takes the address of this one record instead of many arrays, because Numba needs 0.1 us
+# to check each array argument. The first row of fields holds sizes: `wide` and `narrow` count the
+# units of the two hidden layers, and `column_step` is the number of floats in `affine` for each
+# LANES samples, or 0 if all samples share one calibration. The other fields are array addresses.
+# `tile1` and `tile2` are the hidden layers packed for the lines kernel, and `spectrum1` and
+# `spectrum2` are the same layers packed for the spectrum kernel.
 NETWORK = np.dtype(
     [(size, "i8") for size in ("bands", "inputs", "wide", "narrow", "classes", "column_step")]
     + [(array, "i8") for array in ("used", "affine", "mean", "gain", "shift", "layer3")]
@@ -25,11 +30,11 @@ def address(array: Array) -> int:
 
 
 class Network:
-    """Owns the packed arrays; `address` is valid for as long as it lives."""
+    """The packed arrays and their NETWORK record. `address` is valid while this object lives."""
 
     def __init__(self, student: Student, calibration: Calibration) -> None:
         first = np.column_stack([student.bias1, student.weight1]).astype(np.float64)
-        first -= first.mean(0)  # LayerNorm's mean
+        first -= first.mean(0)  # folds LayerNorm's subtraction of the mean into the weights
         second = np.column_stack([student.bias2, student.weight2])
         floats = {
             "affine": _affine(student, calibration),
@@ -57,7 +62,10 @@ class Network:
 
 
 def _affine(student: Student, calibration: Calibration) -> Array:
-    """(columns of LANES samples, used bands, gain and offset, LANES), less the student's mean."""
+    """Return the gains and offsets, with the student's mean subtracted from the offsets.
+
+    The shape is (groups of LANES samples, used bands, 2, LANES). The gain comes before the offset.
+    """
     gain, offset = calibration.affine(student.used)
     pairs = np.stack([gain, offset - student.mean], axis=-1)
     pairs = _padded(pairs, LANES) if calibration.samples else pairs.repeat(LANES, 0)
@@ -65,7 +73,7 @@ def _affine(student: Student, calibration: Calibration) -> Array:
 
 
 def _blocks(layer: Array, outputs: int) -> Array:
-    """(blocks, bias then inputs, outputs)."""
+    """Split a layer into blocks of `outputs` units, as (blocks, bias then inputs, outputs)."""
     return _padded(layer, outputs).reshape(-1, outputs, layer.shape[1]).transpose(0, 2, 1)
 
 
@@ -74,7 +82,7 @@ def _padded(array: Array, multiple: int) -> Array:
 
 
 def _aligned(array: Array) -> Array:
-    """A flat float32 copy that starts on a cache line."""
+    """Return a flat float32 copy that starts on a cache line."""
     room = np.empty(array.size + 16, np.float32)
     start = -address(room) % 64 // 4
     room[start : start + array.size] = array.ravel()

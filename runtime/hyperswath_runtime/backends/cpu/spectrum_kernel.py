@@ -1,4 +1,4 @@
-"""One spectrum through the student, with a hidden unit in each lane."""
+"""The kernel that scores a single spectrum, with one hidden unit in each SIMD lane."""
 
 from hyperswath_core.arrays import Array
 from hyperswath_runtime.backends.cpu.formulas import gelu, if_valid, norm_scale, screen, validity
@@ -26,7 +26,9 @@ from hyperswath_runtime.simd.vectors import (
     sum_of_lanes,
 )
 
-AHEAD = 1536  # bytes; the weights come from L2, and the processor alone fetches them too late
+# How far ahead the weights are prefetched. They come from the L2 cache, and the processor's own
+# prefetcher fetches them too late.
+PREFETCH_BYTES = 1536
 
 
 @inlined
@@ -36,8 +38,8 @@ def _dense(inputs: Pointer, count: int, address: int, outputs: Pointer, units: i
         at = first * (count + 1)
         sums = load(PARTS, weights, at, LANES)
         for k in range(count):
-            for line in range(0, 4 * OUTPUTS, 64):
-                prefetch(address + 4 * (at + k * OUTPUTS) + AHEAD + line, 1)
+            for cache_line in range(0, 4 * OUTPUTS, 64):
+                prefetch(address + 4 * (at + k * OUTPUTS) + PREFETCH_BYTES + cache_line, 1)
             sums = fma(load(PARTS, weights, at + (k + 1) * OUTPUTS, LANES), inputs[k], sums)
         store(sums, outputs, first, LANES)
 
@@ -46,12 +48,15 @@ def _dense(inputs: Pointer, count: int, address: int, outputs: Pointer, units: i
 def score_spectrum(
     network: int, spectrum: Array, saturation: float, ignore: float, scores: Array
 ) -> None:
-    """For a network with no dark and white, whose gain is the same in every band."""
+    """Write the scores of one spectrum into `scores`.
+
+    The network must have no dark and white references, so that all bands have the same gain.
+    """
     net = network_at(network)
     inputs = on_stack(net.bands + LANES)
     wide, narrow = on_stack(net.wide + OUTPUTS), on_stack(net.narrow + OUTPUTS)
 
-    used, mean, unit = longs_at(net.used), floats_at(net.mean), floats_at(net.affine)[0]
+    used, mean, input_gain = longs_at(net.used), floats_at(net.mean), floats_at(net.affine)[0]
     for k in range(net.bands):
         inputs[k] = spectrum[k]
     if net.inputs < net.bands:
@@ -61,7 +66,7 @@ def score_spectrum(
     lows = highs = filled(1, 0.0)
     for at in range(0, net.inputs, LANES):
         raw, lows, highs = screen(load(1, inputs, at, 0), lows, highs, ignore)
-        store(fma(raw, unit, negate(load(1, mean, at, 0))), inputs, at, 0)
+        store(fma(raw, input_gain, negate(load(1, mean, at, 0))), inputs, at, 0)
     valid = validity(smallest_lane(lows), largest_lane(highs), saturation)
 
     _dense(inputs, net.inputs, net.spectrum1, wide, net.wide)

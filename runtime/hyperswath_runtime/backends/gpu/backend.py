@@ -1,4 +1,7 @@
-"""What the GPU back ends share: cutting lines into batches, and keeping the bus busy with them."""
+"""The base of the GPU back ends. It cuts lines into batches and keeps the bus busy with them.
+
+To stage a batch is to copy it into pinned (page-locked) host memory on its way to the GPU.
+"""
 
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
@@ -16,17 +19,19 @@ from hyperswath_runtime.backends.base import Backend
 from hyperswath_runtime.backends.gpu.driver import Gpu, Handle, first_gpu
 from hyperswath_runtime.backends.gpu.gpu_queue import FLOATS, BatchLayout, BatchScorer, GpuQueue
 
-LEAST_BATCH_BYTES = 1 << 20  # fewer are staged sooner than another thread starts
-LEAST_SPLIT_PIXELS = 2000  # fewer are copied sooner than a second lane starts
-FIRST_SHARE = 0.7  # of a small input; the rest is copied while this much is scored
+LEAST_BATCH_BYTES = 1 << 20  # staging fewer bytes takes less time than starting another thread
+LEAST_SPLIT_PIXELS = 2000  # copying fewer pixels takes less time than starting a second queue
+# The share of a small input that goes in the first batch. The rest is copied to the GPU while that
+# batch is scored.
+FIRST_SHARE = 0.7
 
-Job = tuple[list[Array], Array]  # a batch, and the flat place for its scores
+Job = tuple[list[Array], Array]  # a batch, and the flat array that receives its scores
 
 
 class GpuBackend(Backend):
-    """A subclass supplies what runs on the GPU, from raw values to scores."""
+    """A back end that feeds a GPU. Subclasses supply the GPU code from raw values to scores."""
 
-    replayable: ClassVar[bool]  # whether its work may be captured as a CUDA graph
+    replayable: ClassVar[bool]  # whether the scorer's work may be captured as a CUDA graph
     most_threads: ClassVar[int]
 
     def __init__(
@@ -37,25 +42,26 @@ class GpuBackend(Backend):
         self.gpu.enter()
         self._lock = Lock()
         self._queues: dict[tuple[np.dtype[Any], bool], GpuQueue] = {}
-        # The caller's second, which copies as the first computes, and one for each helper thread.
-        self._more_queues: dict[tuple[int, BatchLayout], GpuQueue] = {}
-        self._repeatable: object = None  # the last array's layout, if `_repeat` can do the same
-        self._shares: list[
-            tuple[GpuQueue, int, int]
-        ] = []  # of that array: offset in bytes, and scores
-        self._helpers = min(threads, self.most_threads) - 1
-        self._pool = ThreadPoolExecutor(max(1, self._helpers), "hyperswath-gpu")
+        # The calling thread's second queue (owner 0), which copies while the first computes, and
+        # one queue for each helper thread.
+        self._extra_queues: dict[tuple[int, BatchLayout], GpuQueue] = {}
+        # The last input's shape, strides and type, if `_repeat` can score another input like it.
+        self._repeatable_layout: object = None
+        # For each batch of that input: its queue, its offset in bytes and its number of scores.
+        self._repeat_plan: list[tuple[GpuQueue, int, int]] = []
+        self._helper_threads = min(threads, self.most_threads) - 1
+        self._pool = ThreadPoolExecutor(max(1, self._helper_threads), "hyperswath-gpu")
 
     @abstractmethod
     def layout(self, dtype: np.dtype[Any], bil: bool) -> BatchLayout:
-        """How the GPU takes lines that the caller has in this type and order."""
+        """Return the layout on the GPU for input lines of this type and interleave."""
 
     @abstractmethod
     def scorer(self, layout: BatchLayout, stream: Handle) -> BatchScorer:
-        """Each has its own working memory, so that several can run at once."""
+        """Return a new scorer with its own working memory, so that several can run at once."""
 
     def first_queue(self, layout: BatchLayout, example: Array) -> GpuQueue:
-        """Called at the first lines of each form."""
+        """Create a layout's first queue, when the first lines (`example`) in that layout arrive."""
         return self._new_queue(layout)
 
     def score(self, parts: Sequence[Array]) -> Array:
@@ -63,108 +69,119 @@ class GpuBackend(Backend):
         array_layout = len(parts), first.shape, first.strides, first.dtype
         with self._lock:
             self.gpu.enter()
-            if array_layout == self._repeatable:
+            if array_layout == self._repeatable_layout:
                 return self._repeat(first)
-            self._repeatable = None
+            self._repeatable_layout = None
             key = first.dtype, abs(first.strides[1]) < abs(first.strides[2])
             if key not in self._queues:
                 self._queues[key] = self.first_queue(self.layout(*key), first)
             scores = np.empty((sum(map(len, parts)), first.shape[1], self.student.classes), FLOATS)
             jobs, queues = self._score(self._queues[key], parts, scores)
             if len(parts) == 1 and len(jobs) == len(queues) and all(x.sent for x in queues):
-                self._shares = [
+                self._repeat_plan = [
                     (queue, queue.sent[0] - first.ctypes.data, len(job[1]))
                     for queue, job in zip(queues, jobs, strict=True)
                     if queue.sent
                 ]
-                self._repeatable = array_layout
+                self._repeatable_layout = array_layout
         return scores
 
     def _score(
         self, queue: GpuQueue, parts: Sequence[Array], scores: Array
     ) -> tuple[list[Job], list[GpuQueue]]:
-        """Fill `scores`, and give the batches and the caller's lanes."""
+        """Fill `scores`, and return the jobs and the calling thread's queues.
+
+        The list of queues is empty if helper threads were given a share of the jobs.
+        """
         layout, rest, jobs, (lines, samples, classes) = (
             queue.layout,
             scores.ravel(),
             [],
             scores.shape,
         )
-        # One core fills pinned memory several times slower than the bus empties it.
+        # One core fills pinned memory several times slower than the bus empties it, so a large
+        # input is split among threads.
         large = lines * samples * queue.pixel_bytes > 2 * LEAST_BATCH_BYTES
         if large:
-            most = max(
+            batch_pixels = max(
                 -(-lines // self.most_threads) * samples, LEAST_BATCH_BYTES // queue.pixel_bytes
             )
         else:
-            most = max(round(FIRST_SHARE * lines) * samples, LEAST_SPLIT_PIXELS)
-        for batch in _batches(parts, min(most, layout.capacity)):
+            batch_pixels = max(round(FIRST_SHARE * lines) * samples, LEAST_SPLIT_PIXELS)
+        for batch in _batches(parts, min(batch_pixels, layout.capacity)):
             count = sum(map(len, batch)) * batch[0].shape[1] * classes
             jobs.append((batch, rest[:count]))
             rest = rest[count:]
-        if large and queue.takes_as_it_is(jobs[0][0]):
+        if large and queue.can_copy_directly(jobs[0][0]):
             large = not self.gpu.is_pinned(parts[0].ctypes.data)
-        queues, pending = [queue, self._queue(layout)] if jobs[1:] else [queue], iter(jobs)
+        queues, pending = [queue, self._extra_queue(layout)] if jobs[1:] else [queue], iter(jobs)
         helpers = [
-            self._pool.submit(self._help, layout, pending)
-            for _ in range(min(self._helpers, len(jobs) - 1) if large else 0)
+            self._pool.submit(self._run_helper, layout, pending)
+            for _ in range(min(self._helper_threads, len(jobs) - 1) if large else 0)
         ]
-        _work(queues, pending, stage=bool(helpers))
+        _run_jobs(queues, pending, stage=bool(helpers))
         for helper in helpers:
             if not helper.cancel():
                 helper.result()
         return jobs, [] if helpers else queues
 
     def _repeat(self, lines: Array) -> Array:
-        """A camera's batches are all alike, and working out their copies is a tenth of the time."""
+        """Score lines that are laid out like the last input, reusing its split into batches.
+
+        A camera's inputs are all alike, and planning their copies anew takes a tenth of the time.
+        """
         address = lines.ctypes.data
-        for queue, offset, _ in self._shares:
+        for queue, offset, _ in self._repeat_plan:
             queue.repeat(address + offset)
         scores = np.empty((*lines.shape[:2], self.student.classes), FLOATS)
         rest = scores.ravel()
-        for queue, _, count in self._shares:
+        for queue, _, count in self._repeat_plan:
             queue.finish(rest[:count])
             rest = rest[count:]
         return scores
 
-    def _help(self, layout: BatchLayout, jobs: Iterator[Job]) -> None:
+    def _run_helper(self, layout: BatchLayout, jobs: Iterator[Job]) -> None:
         self.gpu.enter()
-        _work([self._queue(layout, get_ident())], jobs, stage=True)
+        _run_jobs([self._extra_queue(layout, get_ident())], jobs, stage=True)
 
     def _new_queue(self, layout: BatchLayout) -> GpuQueue:
         return GpuQueue(self.gpu, self.student, layout, self.scorer, self.replayable)
 
-    def _queue(self, layout: BatchLayout, owner: int = 0) -> GpuQueue:
-        if (owner, layout) not in self._more_queues:
-            self._more_queues[owner, layout] = self._new_queue(layout)
-        return self._more_queues[owner, layout]
+    def _extra_queue(self, layout: BatchLayout, owner: int = 0) -> GpuQueue:
+        if (owner, layout) not in self._extra_queues:
+            self._extra_queues[owner, layout] = self._new_queue(layout)
+        return self._extra_queues[owner, layout]
 
 
-def _work(queues: Sequence[GpuQueue], jobs: Iterator[Job], stage: bool) -> None:
-    due: dict[GpuQueue, Array] = {}
+def _run_jobs(queues: Sequence[GpuQueue], jobs: Iterator[Job], stage: bool) -> None:
+    """Start each job on the next queue in turn, and wait until all of them have finished."""
+    in_flight: dict[GpuQueue, Array] = {}
     for queue in cycle(queues):
-        if queue in due:
-            queue.finish(due.pop(queue))
+        if queue in in_flight:
+            queue.finish(in_flight.pop(queue))
         if job := next(jobs, None):
             queue.start(job[0], stage)
-            due[queue] = job[1]
-        elif not due:
+            in_flight[queue] = job[1]
+        elif not in_flight:
             return
 
 
 def _batches(parts: Sequence[Array], capacity: int) -> Iterator[list[Array]]:
-    """The pixels in order, as lists of (lines, samples, bands) of one width that fit a lane."""
+    """Yield the pixels in order, in batches of at most `capacity` pixels.
+
+    A batch is a list of (lines, samples, bands) arrays that have one width.
+    """
     samples = parts[0].shape[1]
     if samples > capacity:
         for line in (line for part in parts for line in part):
             yield from ([line[None, at : at + capacity]] for at in range(0, samples, capacity))
         return
-    most = capacity // samples
-    batch, room = list[Array](), most
+    lines_per_batch = capacity // samples
+    batch, room = list[Array](), lines_per_batch
     for part in parts:
         while len(part) >= room:
             yield [*batch, part[:room]]
-            batch, room, part = [], most, part[room:]
+            batch, room, part = [], lines_per_batch, part[room:]
         if len(part):
             batch.append(part)
             room -= len(part)

@@ -19,7 +19,7 @@ Work = Callable[[], object]  # puts work on a stream, and does not wait for it
 class Handle(ctypes.c_void_p):
     """A stream, graph or device address. The driver frees it when this object is collected."""
 
-    owner: object  # what has to live as long
+    owner: object  # an object that must stay alive as long as this handle
 
     def __int__(self) -> int:
         return self.value or 0
@@ -53,20 +53,21 @@ class Gpu:
         self.enter()
 
     def enter(self) -> None:
-        """A thread calls this before it uses the GPU."""
+        """Make the GPU's context current. Each thread must call this before it uses the GPU."""
         self._call(self._cuda.cuCtxSetCurrent, self._context)
 
     def allocate(self, size: int) -> Handle:
         return self._create(self._cuda.cuMemAlloc, self._cuda.cuMemFree, size)
 
     def upload(self, array: Array) -> Handle:
+        """Copy an array into new GPU memory, and wait until it has arrived."""
         array, memory = np.ascontiguousarray(array), self.allocate(array.nbytes)
         self._call(self._cuda.cuMemcpyHtoD, int(memory), array.ctypes.data, array.nbytes)
         self.wait(Handle())  # from pageable memory, that call returns before the data arrives
         return memory
 
     def pinned(self, size: int) -> Array:
-        """Page-locked bytes, which the GPU can reach at the same address."""
+        """Allocate page-locked host bytes, which the GPU can reach at the same address."""
         cuda = self._cuda
         flags = cuda.CU_MEMHOSTALLOC_PORTABLE | cuda.CU_MEMHOSTALLOC_DEVICEMAP
         memory = self._create(cuda.cuMemHostAlloc, cuda.cuMemFreeHost, size, flags)
@@ -75,7 +76,7 @@ class Gpu:
         return np.frombuffer(view, np.uint8)
 
     def is_pinned(self, address: int) -> bool:
-        """The driver refuses to describe any other host memory."""
+        """Return whether a host address is pinned. The driver's query fails for any that is not."""
         memory_type = self._cuda.CUpointer_attribute.CU_POINTER_ATTRIBUTE_MEMORY_TYPE
         return not self._cuda.cuPointerGetAttribute(memory_type, address)[0]
 
@@ -84,16 +85,20 @@ class Gpu:
         return self._create(self._cuda.cuStreamCreate, self._cuda.cuStreamDestroy, flags)
 
     def copy(self, target: Handle, source: int, size: int, stream: Handle) -> None:
-        """To the GPU. Pinned memory is read later; the driver stages other memory at once."""
+        """Start a copy from a host address to the GPU.
+
+        The driver reads pinned memory later, but copies other memory to a buffer of its own at
+        once.
+        """
         self._call(self._cuda.cuMemcpyHtoDAsync, int(target), source, size, int(stream))
 
     def wait(self, stream: Handle) -> None:
         self._call(self._cuda.cuStreamSynchronize, int(stream))
 
     def capture(self, work: Work, stream: Handle) -> Work:
-        """The same work as one CUDA graph."""
+        """Record `work` as one CUDA graph, and return a function that launches the graph."""
         cuda = self._cuda
-        # Relaxed, so that Python's collector may free memory during a capture.
+        # The relaxed mode allows Python's garbage collector to free GPU memory during a capture.
         relaxed = cuda.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
         self._call(cuda.cuStreamBeginCapture, int(stream), relaxed)
         try:
@@ -107,7 +112,10 @@ class Gpu:
     def load(
         self, cubin: bytes, name: str, threads: int, shared_bytes: int
     ) -> Callable[[int, Sequence[Any], Handle], None]:
-        """A kernel's launcher, which takes the number of blocks, ctypes arguments and a stream."""
+        """Load a compiled kernel, and return a function that launches it.
+
+        That function takes the number of blocks, the kernel's ctypes arguments and a stream.
+        """
         cuda = self._cuda
         module = self._create(cuda.cuModuleLoadData, cuda.cuModuleUnload, cubin)
         function = Handle(int(self._call(cuda.cuModuleGetFunction, int(module), name.encode())))
@@ -116,9 +124,12 @@ class Gpu:
         self._call(cuda.cuFuncSetAttribute, int(function), shared, shared_bytes)
 
         def launch(blocks: int, arguments: Sequence[Any], stream: Handle) -> None:
-            places = (ctypes.c_void_p * len(arguments))(*map(ctypes.addressof, arguments))
-            sizes, given = (blocks, 1, 1, threads, 1, 1, shared_bytes), ctypes.addressof(places)
-            self._call(cuda.cuLaunchKernel, int(function), *sizes, int(stream), given, 0)
+            pointers = (ctypes.c_void_p * len(arguments))(*map(ctypes.addressof, arguments))
+            sizes, parameters = (
+                (blocks, 1, 1, threads, 1, 1, shared_bytes),
+                ctypes.addressof(pointers),
+            )
+            self._call(cuda.cuLaunchKernel, int(function), *sizes, int(stream), parameters, 0)
 
         return launch
 
@@ -128,13 +139,16 @@ class Gpu:
         return handle
 
     def _release(self, release: Any, value: int) -> None:
-        # The collector may run this on any thread, and nothing can be done if it fails.
+        # The garbage collector may run this on any thread, and nothing can be done if it fails.
         self._cuda.cuCtxPushCurrent(self._context)
         release(value)
         self._cuda.cuCtxPopCurrent()
 
     def _call(self, function: Any, *arguments: Any) -> Any:
-        """Give the function's result, if it has one. The bindings put a status before it."""
+        """Call a driver function, raise BackendError if it fails, and return its result if any.
+
+        The bindings return a tuple that holds a status and then the result.
+        """
         returned = function(*arguments)
         if returned[0]:
             reason = self._cuda.cuGetErrorString(returned[0])[1] or b"unknown error"

@@ -1,4 +1,4 @@
-"""What TensorRT and ONNX Runtime share: both run `raw_graph` on addresses that we give them."""
+"""The base of the TensorRT and ONNX Runtime back ends, which run `raw_graph` on our buffers."""
 
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
@@ -22,12 +22,15 @@ from hyperswath_runtime.backends.gpu.raw_graph import (
 )
 from hyperswath_runtime.backends.onnx_runtime import OnnxBackend
 
-# In probability. The model's test vectors judge rounding; this is for counts that are misread.
+# The largest difference in probability that is allowed between the GPU and the CPU. The model's
+# test vectors already check rounding; this check catches raw counts that are misread.
 FIRST_LINE_TOLERANCE = 1e-3
 
 
 @dataclass(frozen=True)
 class Tensor:
+    """The address, shape and element type of a buffer that the GPU can reach."""
+
     address: int
     shape: tuple[int, ...]
     kind: type = np.float32
@@ -38,15 +41,18 @@ Runner = Callable[[Mapping[str, Tensor], Mapping[str, Tensor]], None]  # inputs,
 
 class GraphBackend(GpuBackend):
     replayable = False
-    most_threads = 4  # each has its own session, or engine
+    most_threads = 4  # each thread has its own ONNX Runtime session or TensorRT engine
 
     @abstractmethod
     def runner(self, graph: bytes, largest: tuple[int, ...], stream: Handle) -> Runner:
-        """`largest` is the shape of `raw` in a full batch."""
+        """Return a function that runs the graph on `stream`.
+
+        `largest` is the shape of the input `raw` in a full batch.
+        """
 
     def layout(self, dtype: np.dtype[Any], bil: bool) -> BatchLayout:
-        # A graph has one width. Without references each pixel counts as a line, so that one graph
-        # serves every width.
+        # A graph is built for one line width. Without dark and white references each pixel counts
+        # as a line of its own, so that one graph serves every width.
         width, limits = self.calibration.samples or 0, self.calibration.limits(dtype)
         stored = COUNTS if np.can_cast(dtype, COUNTS) else FLOATS
         return BatchLayout(stored, bil and width > 0, max(BATCH_PIXELS, width), *limits)
@@ -67,12 +73,15 @@ class GraphBackend(GpuBackend):
         return score
 
     def first_queue(self, layout: BatchLayout, example: Array) -> GpuQueue:
-        """Each form has its own graph, which the test vectors have not been through."""
+        """Create the queue, and check that it scores the first line as the CPU does.
+
+        Each layout has its own graph, which the model's test vectors have not been through.
+        """
         queue, line = super().first_queue(layout, example), example[:1, : layout.capacity]
-        wanted = OnnxBackend(self.student, self.calibration, 1).score([line])
-        scores = np.empty_like(wanted)
+        expected = OnnxBackend(self.student, self.calibration, 1).score([line])
+        scores = np.empty_like(expected)
         queue.start([line], stage=False)
         queue.finish(scores.ravel())
-        if (error := probability_error(scores, wanted)) > FIRST_LINE_TOLERANCE:
+        if (error := probability_error(scores, expected)) > FIRST_LINE_TOLERANCE:
             raise BackendError(f"The GPU and the CPU differ by {error:.2g} on the first line.")
         return queue

@@ -1,4 +1,4 @@
-"""Host memory in a GPU's place, for Triton's interpreter."""
+"""A stand-in for the GPU that uses host memory, for Triton's interpreter."""
 
 import ctypes
 from weakref import WeakValueDictionary
@@ -10,7 +10,7 @@ from hyperswath_runtime.backends.gpu.driver import Gpu, Handle, Work
 
 
 class HostDevice(Gpu):
-    """Does all work at once, so that there is nothing to wait for."""
+    """A `Gpu` that does all its work immediately, so that there is never anything to wait for."""
 
     def __init__(self) -> None:
         self.name, self.capability = "host", 0
@@ -50,4 +50,4 @@ class HostDevice(Gpu):
 
 
 def _unwritten(size: int) -> Array:
-    return np.full(size, 255, np.uint8)  # NaN, so that a read before a write shows
+    return np.full(size, 255, np.uint8)  # reads as NaN, which exposes a read before a write

@@ -1,4 +1,4 @@
-"""Both modes on ONNX Runtime's CUDA provider."""
+"""The back end that runs Pixel Mode and Context Mode on ONNX Runtime's CUDA provider."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -21,8 +21,8 @@ class OnnxCudaBackend(GraphBackend):
 
 
 def session_runner(session: Any) -> Runner:
-    """Runs on the session's stream, and does not wait."""
-    from onnxruntime import RunOptions  # only now that its telemetry is off
+    """Return a function that starts the session on its CUDA stream and does not wait for it."""
+    from onnxruntime import RunOptions  # imported late, after its telemetry has been turned off
 
     binding, options = session.io_binding(), RunOptions()
     options.add_run_config_entry("disable_synchronize_execution_providers", "1")

@@ -16,7 +16,10 @@ COUNTS = np.dtype(np.uint16)
 
 
 def raw_input(student: Student, samples: int, layout: BatchLayout) -> tuple[type, tuple[int, ...]]:
-    """The type and shape of one line of `raw`. TensorRT has no uint16, so counts come as bytes."""
+    """Return the type and shape of one line of the graph's input `raw`.
+
+    TensorRT has no uint16, so each 16-bit count is passed as two bytes.
+    """
     shape = (student.bands, samples) if layout.bil else (samples, student.bands)
     return (np.uint8, (*shape, 2)) if layout.dtype == COUNTS else (np.float32, shape)
 
@@ -24,13 +27,17 @@ def raw_input(student: Student, samples: int, layout: BatchLayout) -> tuple[type
 def calibration_inputs(
     student: Student, calibration: Calibration, layout: BatchLayout
 ) -> dict[str, Array]:
-    """These are inputs and not constants, so that a new dark frame needs no new engine."""
+    """Return the graph's calibration arrays, by input name.
+
+    They are inputs and not constants, so that a new dark frame needs no new TensorRT engine.
+    """
     gain, offset = calibration.affine(student.used)
     dead = np.isnan(gain).any(1, keepdims=True)
     inputs = {
         "raw_gain": gain,
         "raw_offset": offset - student.mean,
-        # No NaN goes in, as a runtime may optimise its comparisons as if there were none.
+        # No input may hold NaN, because a runtime may optimise its comparisons on the assumption
+        # that there is none. So a dead element gets a saturation level that every value exceeds.
         "saturation": np.where(dead, -LARGEST_VALUE, layout.saturation),
         "ignore": np.nan_to_num([[layout.ignore]], nan=layout.saturation),
     }
@@ -38,7 +45,10 @@ def calibration_inputs(
 
 
 def raw_graph(student: Student, calibration: Calibration, layout: BatchLayout) -> bytes:
-    """`raw`, some lines as `raw_input` says, and `calibration_inputs` to `raw_score`."""
+    """Return a serialised graph that computes `raw_score` from `raw` and `calibration_inputs`.
+
+    `raw` holds any number of lines, each with the type and shape that `raw_input` returns.
+    """
     model = student_graph(replace(student, mean=0 * student.mean), select=False)
     graph, numbers = model.graph, count()
     layers = list(graph.node)
@@ -70,9 +80,10 @@ def raw_graph(student: Student, calibration: Calibration, layout: BatchLayout) -
         "And", node("Less", value, "saturation"), node("Greater", value, -LARGEST_VALUE)
     )
     kept = node("Or", node("Less", value, "ignore"), node("Greater", value, "ignore"))
-    # Each unusable value takes more off a pixel's total than all the others can add to it.
-    sizes = node("Where", node("And", in_range, kept), node("Abs", value), -(LARGEST_VALUE**2))
-    valid = node("Greater", node("Reshape", node("ReduceSum", sizes, [2]), [-1, 1]), 0.0)
+    # A pixel is valid if the sum of its absolute values is positive. An unusable value counts as a
+    # negative number so large that it outweighs all the pixel's other values.
+    magnitudes = node("Where", node("And", in_range, kept), node("Abs", value), -(LARGEST_VALUE**2))
+    valid = node("Greater", node("Reshape", node("ReduceSum", magnitudes, [2]), [-1, 1]), 0.0)
 
     centred = node("Add", node("Mul", value, "raw_gain"), "raw_offset")
     node("Reshape", centred, [-1, len(student.used)], output="spectra")

@@ -1,4 +1,4 @@
-"""What each GPU back end needs, found out without loading any of it."""
+"""Checking what each GPU back end needs, without importing its libraries."""
 
 import os
 from importlib.metadata import distributions
@@ -8,7 +8,8 @@ from hyperswath_core.errors import BackendError
 from hyperswath_core.extras import install_advice, pip_command
 from hyperswath_runtime.backends.gpu.driver import first_gpu
 
-# The fastest first: what it is built on, and the extra that installs that.
+# The GPU back ends, the fastest first. Each maps to the software that it is built on, and the pip
+# extra that installs that software.
 SOFTWARE = {
     "triton": ("Triton", "triton"),
     "tensorrt": ("TensorRT or TensorRT-RTX", "tensorrt-rtx"),
@@ -26,7 +27,7 @@ def gpu_name() -> str | None:
 
 
 def installed(backend: str) -> bool:
-    if backend == "onnx-cuda":  # its module has the name of the CPU package's
+    if backend == "onnx-cuda":  # onnxruntime-gpu and onnxruntime have the same module name
         return any(distributions(name="onnxruntime-gpu"))
     return any(map(find_spec, TENSORRT_MODULES if backend == "tensorrt" else [backend]))
 
@@ -43,7 +44,7 @@ def how_to_install(backend: str) -> str:
 
 
 def require(backend: str) -> None:
-    """Raise BackendError, naming all that is missing."""
+    """Raise a BackendError that names everything the back end lacks, if it lacks anything."""
     missing = []
     if backend != "triton" or os.environ.get("TRITON_INTERPRET") != "1":
         try:

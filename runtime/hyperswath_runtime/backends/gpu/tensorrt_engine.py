@@ -1,4 +1,4 @@
-"""Building, keeping and running FP32 engines, alike for TensorRT 10.3 to 11 and TensorRT-RTX."""
+"""Building, caching and running FP32 engines with TensorRT 10.3 to 11 or TensorRT-RTX."""
 
 import hashlib
 import logging
@@ -19,11 +19,12 @@ from hyperswath_runtime.backends.gpu.requirements import TENSORRT_MODULES, how_t
 log = logging.getLogger(__name__)
 
 RTX = "tensorrt_rtx"
-WORKSPACE_BYTES = 1 << 30  # else the builder may take all the memory that a Jetson's CPU shares
+# Without this limit the builder may take all of a Jetson's memory, which its CPU shares.
+WORKSPACE_BYTES = 1 << 30
 
 
 def load_tensorrt(names: Sequence[str] = TENSORRT_MODULES) -> Any:
-    """The first of these modules that is installed."""
+    """Import and return the first of these modules that is installed."""
     for name in filter(find_spec, names):
         try:
             return import_module(name)
@@ -35,9 +36,10 @@ def load_tensorrt(names: Sequence[str] = TENSORRT_MODULES) -> Any:
 def build_plan(
     trt: Any, graph: bytes, name: str, largest: tuple[int, ...], capability: int
 ) -> bytes:
-    """A serialised engine whose input `name` takes from 1 to `largest[0]` rows.
+    """Build a serialised engine whose input `name` takes from 1 to `largest[0]` rows.
 
-    TensorRT builds for the GPU at hand; TensorRT-RTX needs none and builds for `capability`.
+    TensorRT builds for the GPU that is present. TensorRT-RTX needs no GPU, and builds for the
+    compute capability `capability`.
     """
     builder = trt.Builder(_logger(trt))
     network = builder.create_network(1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
@@ -58,7 +60,7 @@ def build_plan(
 
 
 class Engine:
-    """One execution context, on one stream."""
+    """A loaded engine with one execution context. Calling it starts a run on its CUDA stream."""
 
     def __init__(self, trt: Any, plan: bytes, stream: Handle) -> None:
         self._runtime, self._stream = trt.Runtime(_logger(trt)), stream
@@ -76,7 +78,10 @@ class Engine:
 def cached_engine(
     trt: Any, graph: bytes, name: str, largest: tuple[int, ...], gpu: Gpu, stream: Handle
 ) -> Engine:
-    """Built once for each graph, which holds the model, each TensorRT version and each GPU."""
+    """Load an engine from the disk cache, or build it and store it there.
+
+    There is one engine for each graph (which holds the model), TensorRT version and kind of GPU.
+    """
     facts = repr((largest, trt.__name__, trt.__version__, gpu.name, gpu.capability))
     home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     path = home / "hyperswath" / f"{hashlib.sha256(graph + facts.encode()).hexdigest()[:32]}.plan"
@@ -95,12 +100,15 @@ def cached_engine(
 
 @cache
 def _logger(trt: Any) -> Any:
-    # TensorRT goes on using the first logger that it is given, so that one must not die.
+    # TensorRT keeps using the first logger that it is given, so the cache keeps that one alive.
     return trt.Logger(trt.Logger.ERROR)
 
 
 def _check(result: Any, task: str) -> Any:
-    """TensorRT logs the reason for a failure, and returns None or False."""
+    """Return `result`, or raise BackendError if it shows that the TensorRT call failed.
+
+    On failure TensorRT logs the reason itself, and returns None or False.
+    """
     if result is None or result is False:
         raise BackendError(f"TensorRT failed to {task}.")
     return result

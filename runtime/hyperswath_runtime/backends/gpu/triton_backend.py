@@ -21,14 +21,15 @@ from hyperswath_runtime.backends.gpu.gpu_queue import FLOATS, BatchLayout, Batch
 from hyperswath_runtime.backends.gpu.host_device import HostDevice
 from hyperswath_runtime.backends.gpu.triton_kernel import DEPTH, score_tile
 
-INTERPRETED = isinstance(score_tile, InterpretedFunction)  # by TRITON_INTERPRET=1
-# The interpreter takes as long over a tile of any size.
+INTERPRETED = isinstance(score_tile, InterpretedFunction)  # set by TRITON_INTERPRET=1
+# TILE is the pixels per program, and CHUNK the bands that are read at a time. The interpreter takes
+# the same time for a tile of any size, so it gets large tiles.
 TILE, CHUNK, WARPS, STAGES = 512 if INTERPRETED else 16, 64, 2, 3
-REGISTERS = 168  # left to itself, ptxas spills a few to fit more programs
+REGISTERS = 168  # without this setting, ptxas spills a few registers to fit more programs
 WARP_THREADS = 32
-# The most in one batch. With much less, threads mostly wait for Python's lock.
+# The limits on one batch. With much smaller batches, threads would mostly wait for the GIL.
 BATCH_BYTES, MOST_BATCH_PIXELS = 4 << 20, 20_000
-_interpreter = Lock()  # it keeps the program's number in a global
+_interpreter_lock = Lock()  # the interpreter keeps the current program's id in a global
 
 Launch = Callable[[int, Sequence[Any], Handle], None]
 
@@ -55,9 +56,9 @@ class TritonBackend(GpuBackend):
     def scorer(self, layout: BatchLayout, stream: Handle) -> BatchScorer:
         constants = kernel_constants(self.student, self.calibration, layout)
         if layout not in self._launches:
-            self._launches[layout] = (_interpreted if INTERPRETED else self._loaded)(
-                layout, constants
-            )
+            self._launches[layout] = (
+                _interpreter_launcher if INTERPRETED else self._compile_and_load
+            )(layout, constants)
         launch = self._launches[layout]
         row = (constants["padded"] + constants["wide"]) * FLOATS.itemsize
         memory = [self.gpu.allocate((layout.capacity + TILE) * row), *self._arrays]
@@ -70,7 +71,7 @@ class TritonBackend(GpuBackend):
 
         return score
 
-    def _loaded(self, layout: BatchLayout, constants: dict[str, int]) -> Launch:
+    def _compile_and_load(self, layout: BatchLayout, constants: dict[str, int]) -> Launch:
         try:
             kernel = compile_kernel(layout, constants, self.gpu.capability)
         except (triton.TritonError, RuntimeError, OSError) as error:
@@ -84,6 +85,7 @@ class TritonBackend(GpuBackend):
 def kernel_constants(
     student: Student, calibration: Calibration, layout: BatchLayout
 ) -> dict[str, int]:
+    """Return the compile-time arguments of `score_tile`."""
     return {
         "bil": layout.bil,
         "swapped": not layout.dtype.isnative,
@@ -99,7 +101,10 @@ def kernel_constants(
 
 
 def compile_kernel(layout: BatchLayout, constants: dict[str, int], capability: int) -> Any:
-    """Needs no GPU. Triton keeps the result on disk."""
+    """Compile `score_tile` for a compute capability, which needs no GPU.
+
+    Triton caches the result on disk.
+    """
     types = _argument_types(layout)
     signature = dict(zip(score_tile.arg_names, types, strict=False))
     signature |= dict.fromkeys(score_tile.arg_names[len(types) :], "constexpr")
@@ -111,7 +116,7 @@ def compile_kernel(layout: BatchLayout, constants: dict[str, int], capability: i
     )
 
 
-def _interpreted(layout: BatchLayout, constants: dict[str, int]) -> Launch:
+def _interpreter_launcher(layout: BatchLayout, constants: dict[str, int]) -> Launch:
     def typed(argument: Any, kind: str) -> Any:
         if "*" not in kind:
             return argument.value
@@ -120,7 +125,7 @@ def _interpreted(layout: BatchLayout, constants: dict[str, int]) -> Launch:
         return triton.language.tensor(TensorHandle(address, pointer), pointer)
 
     def launch(blocks: int, arguments: Sequence[Any], stream: Handle) -> None:
-        with _interpreter, np.errstate(all="ignore"):
+        with _interpreter_lock, np.errstate(all="ignore"):
             score_tile[(blocks,)](*map(typed, arguments, _argument_types(layout)), **constants)
 
     return launch
@@ -132,6 +137,7 @@ def _argument_types(layout: BatchLayout) -> list[str]:
 
 
 def _padded_sizes(student: Student) -> tuple[int, int, int]:
+    """Return the padded numbers of inputs, first-layer units and second-layer units."""
     wide, narrow = (
         triton.next_power_of_2(max(len(bias), DEPTH.value))
         for bias in (student.bias1, student.bias2)
@@ -140,21 +146,26 @@ def _padded_sizes(student: Student) -> tuple[int, int, int]:
 
 
 def _packed(student: Student, calibration: Calibration) -> list[Array]:
-    """The kernel's arrays from `used` to `layer3`. Padding has no weight, so it adds nothing."""
+    """Return the arrays for the arguments of `score_tile` from `used` to `layer3`.
+
+    The weights of the padding are zero, so it adds nothing to the scores.
+    """
     padded, wide, narrow = _padded_sizes(student)
     gain, offset = calibration.affine(student.used)
     first = np.vstack([student.bias1, student.weight1.T]).astype(np.float64)
     return [
         np.pad(student.used, (0, padded - len(student.used)), "edge").astype(np.int32),
-        _filled(np.stack([gain, offset - student.mean], 1), (len(gain), 2, padded)),
-        _filled(first - first.mean(1, keepdims=True), (1 + padded, wide)),
-        _filled(np.stack([student.gain, student.shift]), (2, wide)),
-        _filled(np.vstack([student.bias2, student.weight2.T]), (1 + wide, narrow)),
-        _filled(np.column_stack([student.bias3, student.weight3]), (student.classes, 1 + narrow)),
+        _zero_padded(np.stack([gain, offset - student.mean], 1), (len(gain), 2, padded)),
+        _zero_padded(first - first.mean(1, keepdims=True), (1 + padded, wide)),
+        _zero_padded(np.stack([student.gain, student.shift]), (2, wide)),
+        _zero_padded(np.vstack([student.bias2, student.weight2.T]), (1 + wide, narrow)),
+        _zero_padded(
+            np.column_stack([student.bias3, student.weight3]), (student.classes, 1 + narrow)
+        ),
     ]
 
 
-def _filled(array: Array, shape: tuple[int, ...]) -> Array:
+def _zero_padded(array: Array, shape: tuple[int, ...]) -> Array:
     whole = np.zeros(shape, np.float32)
     whole[tuple(map(slice, array.shape))] = array
     return whole

@@ -1,4 +1,4 @@
-"""Raw values to scores in one Triton kernel. Each program takes a tile of pixels."""
+"""The Triton kernel that turns raw values into scores. Each program scores a tile of pixels."""
 
 import triton
 import triton.language as tl
@@ -10,13 +10,14 @@ from hyperswath_runtime.backends.gelu import GELU_COEFFICIENTS, GELU_LIMIT
 LARGEST, EPSILON = tl.constexpr(LARGEST_VALUE), tl.constexpr(NORM_EPSILON)
 LIMIT, COEFFICIENTS = tl.constexpr(GELU_LIMIT), tl.constexpr(GELU_COEFFICIENTS)
 TERMS = tl.constexpr(len(GELU_COEFFICIENTS))
-# Inputs per product. Triton holds the whole of both operands in registers, so more would spill.
+# The number of inputs in each matrix product. Triton holds the whole of both operands in registers,
+# so a larger number would spill.
 DEPTH = tl.constexpr(16)
 
 
 @triton.jit  # type: ignore[untyped-decorator]
 def _gelu(x: tl.tensor) -> tl.tensor:
-    """By the polynomial of `backends/gelu.py`, which is as exact as erf and half the work."""
+    """Compute GELU by the polynomial of `backends/gelu.py`: as exact as erf, at half the cost."""
     t = tl.minimum(tl.abs(x), LIMIT)
     root = t * COEFFICIENTS[0] + COEFFICIENTS[1]
     for k in tl.static_range(2, TERMS):
@@ -40,7 +41,11 @@ def _swap_bytes(value: tl.tensor) -> tl.tensor:
 def _layer(
     rows: tl.tensor, layer: tl.tensor, inputs: tl.constexpr, units: tl.constexpr
 ) -> tl.tensor:
-    """`rows` points to each pixel's inputs, and `layer` to (bias then inputs, units)."""
+    """Compute a dense layer.
+
+    `rows` points to each pixel's inputs. `layer` points to a (1 + inputs, units) array, whose first
+    row is the bias.
+    """
     step, columns = tl.arange(0, DEPTH), layer + tl.arange(0, units)[None, :]
     total = tl.broadcast_to(tl.load(columns), (rows.shape[0], units))
     tl.debug_barrier()  # other threads wrote the rows
@@ -66,16 +71,16 @@ def score_tile(
     saturation: tl.float32,
     ignore: tl.float32,
     bil: tl.constexpr,
-    swapped: tl.constexpr,  # the bytes of each raw value
-    references: tl.constexpr,
+    swapped: tl.constexpr,  # whether the bytes of each raw value must be reversed
+    references: tl.constexpr,  # whether each sample has its own gains and offsets
     bands: tl.constexpr,
-    inputs: tl.constexpr,  # the used bands
-    padded: tl.constexpr,  # those, up to a multiple of `chunk`
-    units: tl.constexpr,  # of the first layer
-    wide: tl.constexpr,  # those, up to a power of two
-    narrow: tl.constexpr,
+    inputs: tl.constexpr,  # the number of used bands
+    padded: tl.constexpr,  # `inputs`, rounded up to a multiple of `chunk`
+    units: tl.constexpr,  # the number of units in the first layer
+    wide: tl.constexpr,  # `units`, rounded up to a power of two
+    narrow: tl.constexpr,  # the units of the second layer, rounded up likewise
     classes: tl.constexpr,
-    heads: tl.constexpr,  # those, up to a power of two
+    heads: tl.constexpr,  # `classes`, rounded up to a power of two
     tile: tl.constexpr,
     chunk: tl.constexpr,
 ) -> None:
@@ -106,7 +111,7 @@ def score_tile(
         tl.store(rows + column[None, :], tl.fma(value, tl.load(gains), tl.load(gains + padded)))
     largest = tl.max(peak, 1)
 
-    # LayerNorm's mean is folded into the weights.
+    # LayerNorm's subtraction of the mean is folded into the weights.
     hidden = _layer(rows, layer1, inputs, wide)
     unit = tl.broadcast_to(tl.arange(0, wide)[None, :], (tile, wide))
     factor = tl.rsqrt(tl.sum(hidden * hidden, 1) * (1 / units) + EPSILON)
@@ -114,14 +119,14 @@ def score_tile(
     tl.store(rows + padded + unit, _gelu(hidden))
     hidden = _gelu(_layer(rows + padded, layer2, units, narrow))
 
-    # A dead element's NaN, or an overflow, reaches `factor`, whereas `_gelu` would swallow it.
+    # The NaN of a dead sensor element, or an overflow, shows in `factor`; `_gelu` would hide it.
     valid = (largest > 0) & (largest < LARGEST) & (factor > 0)
-    kind, result = tl.arange(0, heads)[None, :], tl.zeros((tile, heads), tl.float32)
+    class_index, result = tl.arange(0, heads)[None, :], tl.zeros((tile, heads), tl.float32)
     for index in range(classes):
         head = layer3 + index * (1 + narrow)
         score = tl.sum(hidden * tl.load(head + 1 + tl.arange(0, narrow))[None, :], 1)
         score = tl.where(valid, score + tl.load(head), float("nan"))
-        result = tl.where(kind == index, score[:, None], result)
-    # In one store, as each crosses the bus.
-    inside = (place < pixels)[:, None] & (kind < classes)
-    tl.store(scores + place[:, None] * classes + kind, result, inside)
+        result = tl.where(class_index == index, score[:, None], result)
+    # All the scores are written in one store, because each store crosses the bus to host memory.
+    inside = (place < pixels)[:, None] & (class_index < classes)
+    tl.store(scores + place[:, None] * classes + class_index, result, inside)
