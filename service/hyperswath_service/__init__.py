@@ -1,1 +1,1 @@
-"""The side service: a ring buffer of the stream, REST routes and the live page."""
+"""The service beside the runtime: a ring buffer of the stream, REST routes and the live page."""

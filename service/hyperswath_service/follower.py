@@ -1,4 +1,4 @@
-"""Listening to the runtime, and keeping what it publishes."""
+"""Subscribing to the runtime, and storing the lines, scores and detections that it publishes."""
 
 import logging
 import time
@@ -19,30 +19,38 @@ from hyperswath_service.refusal import Refusal
 log = logging.getLogger(__name__)
 
 State = Literal["no stream", "no runtime", "waiting", "live", "stalled", "ended"]
-SILENT_S, STALLED_S = 3.0, 2.0  # with no message at all; with no lines
-REFRESH_S = 1.0  # each one has the runtime send its references again
-RATE_STATUSES = 4
+SILENT_S = 3.0  # after this long with no message at all, the runtime counts as down
+STALLED_S = 2.0  # after this long with no lines, the stream counts as stalled
+REFRESH_S = 1.0  # the least time between refreshes; each makes the runtime resend its references
+RATE_STATUSES = 4  # the line rate is measured over this many status messages
 
 
 class StreamFollower:
+    """Keeps the stream buffer, the detection log and the runtime's status up to date.
+
+    After missing a message it asks for a refresh, which makes the runtime publish its status, the
+    stream's `start` and the dark and white references again.
+    """
+
     def __init__(
         self, subscriber: Subscriber | None, memory: Array, detection_log: DetectionLog
     ) -> None:
         self.subscriber, self.memory, self.detection_log = subscriber, memory, detection_log
         self.buffer: StreamBuffer | None = None
-        self.status: wire.Header | None = None  # the runtime's latest
+        self.status: wire.Header | None = None  # the runtime's latest status message
         self.lines_per_s = 0.0
         self.counts = Counter(lines_buffered=0, lines_missed=0, detections_missed=0)
         self._statuses: deque[wire.Header] = deque(maxlen=RATE_STATUSES)
-        self._open: tuple[float, list[Detection]] = (0.0, [])
-        self._heard = self._lines_heard = self._refreshed = -SILENT_S
+        self._open_detections: tuple[float, list[Detection]] = (0.0, [])
+        self._last_message_at = self._last_lines_at = self._last_refresh_at = -SILENT_S
         self._next_detection: int | None = None
-        self._lost_at: int | None = None  # the line after the latest loss, until it is made good
-        self._stale = self._announcing = False
+        # The first line after the latest lost messages, until references are next received.
+        self._line_after_loss: int | None = None
+        self._needs_refresh = self._last_was_start = False
 
     @property
     def runtime_is_up(self) -> bool:
-        return self.status is not None and time.monotonic() - self._heard < SILENT_S
+        return self.status is not None and time.monotonic() - self._last_message_at < SILENT_S
 
     @property
     def state(self) -> State:
@@ -54,15 +62,16 @@ class StreamFollower:
             return "no runtime"
         if not self.buffer:
             return "waiting"
-        return "live" if time.monotonic() - self._lines_heard < STALLED_S else "stalled"
+        return "live" if time.monotonic() - self._last_lines_at < STALLED_S else "stalled"
 
     @property
     def open_detections(self) -> list[Detection]:
-        heard, detections = self._open
+        """The detections that the runtime is still adding pixels to. Old reports are left out."""
+        heard, detections = self._open_detections
         return detections if time.monotonic() - heard < STALLED_S and self.state == "live" else []
 
     def buffer_of(self, stream: str) -> StreamBuffer:
-        """The current one, which has to be that stream's if one is named."""
+        """Return the current buffer. If `stream` is not empty, the buffer must hold that stream."""
         if not (buffer := self.buffer):
             why = "No stream has begun" if self.subscriber else "The service has no --stream"
             raise Refusal("no_stream", f"{why}, so there is no buffer.")
@@ -76,42 +85,51 @@ class StreamFollower:
             while not stopping.is_set():
                 if message := self.subscriber.receive(0.1):
                     self.take(message)
-                if self._stale and time.monotonic() - self._refreshed > REFRESH_S:
-                    self._stale, self._refreshed = False, time.monotonic()
+                if self._needs_refresh and time.monotonic() - self._last_refresh_at > REFRESH_S:
+                    self._needs_refresh, self._last_refresh_at = False, time.monotonic()
                     self.subscriber.refresh()
 
     def take(self, message: Message) -> None:
+        """Handle one message from the runtime."""
         header, buffer, kind = message.header, self.buffer, message.header["type"]
-        self._heard = time.monotonic()
-        announcing, self._announcing = self._announcing, kind == "start"
+        self._last_message_at = time.monotonic()
+        follows_start, self._last_was_start = self._last_was_start, kind == "start"
         if kind == "status":
             self._note_status(header)
         elif kind == "changed":
-            self._stale = True
+            self._needs_refresh = True
             self.status = self.status and self.status | header | {"type": "status"}
         elif kind == "start":
             self._begin(header)
         elif not buffer or header.get("stream") != buffer.start.stream:
-            self._stale = True
+            self._needs_refresh = True
         elif kind == "lines" and message.data is not None:
             self._add_lines(buffer, header["line"], message.data)
         elif kind == "scores" and message.data is not None and buffer.end is None:
             buffer.add_scores(header["line"], message.data, header["model"])
         elif kind == "references" and message.data is not None:
-            # New references that come as part of an announcement were first sent during a loss.
-            lost_at, self._lost_at = self._lost_at if announcing else None, None
-            buffer.set_references(message.data, buffer.lines.stop if lost_at is None else lost_at)
+            # References that directly follow a `start` are being sent again. If they are new to us,
+            # their first message was lost, so they apply from the first line after that loss.
+            line_after_loss, self._line_after_loss = (
+                self._line_after_loss if follows_start else None,
+                None,
+            )
+            buffer.set_references(
+                message.data, buffer.lines.stop if line_after_loss is None else line_after_loss
+            )
         elif kind == "detections":
             self._add_detections(buffer, header)
         elif kind == "gap":
             lines = range(header["line"], header["line"] + header["lines"])
             buffer.reasons.append((lines, header["reason"]))
-            self._lines_heard = self._heard  # the camera sends, as while a reference is taken
+            # A gap shows that the camera is still sending, for example while a reference is taken.
+            self._last_lines_at = self._last_message_at
         elif kind == "end":
             self._count_missed(buffer, header["line"])
             buffer.end = header["line"]
 
     def _begin(self, header: wire.Header) -> None:
+        """Start a new buffer, unless this `start` only repeats that of the running stream."""
         start, old = msgspec.convert(header, wire.Start), self.buffer
         if old and old.end is None and old.start == start:
             return
@@ -119,21 +137,29 @@ class StreamFollower:
             old.give_up()
         number = old.number + 1 if old else 1
         self.buffer = StreamBuffer(start, len(header["classes"]), self.memory, number)
-        self._lines_heard, self._next_detection, self._lost_at = time.monotonic(), None, None
+        self._last_lines_at, self._next_detection, self._line_after_loss = (
+            time.monotonic(),
+            None,
+            None,
+        )
         log.info("Stream %s: the buffer takes %d lines.", start.stream, self.buffer.capacity)
 
     def _add_lines(self, buffer: StreamBuffer, first: int, cube: Array) -> None:
-        if first < buffer.lines.stop or buffer.end is not None:  # begun again under the same name
-            buffer.end, self._stale = buffer.end or buffer.lines.stop, True
+        # Earlier lines, or lines after the end, mean that a stream with the same name has begun.
+        if first < buffer.lines.stop or buffer.end is not None:
+            buffer.end, self._needs_refresh = buffer.end or buffer.lines.stop, True
             return
         if self._count_missed(buffer, first):
-            self._stale, self._lost_at = True, first
+            self._needs_refresh, self._line_after_loss = True, first
         buffer.add_lines(first, cube)
         self.counts["lines_buffered"] += len(cube)
-        self._lines_heard = time.monotonic()
+        self._last_lines_at = time.monotonic()
 
     def _count_missed(self, buffer: StreamBuffer, next_line: int) -> int:
-        """The lines before this one that are not here, and that the runtime has not given up."""
+        """Count and return how many lines the service missed just before `next_line`.
+
+        Lines that the runtime reported as a gap do not count as missed.
+        """
         stop = buffer.lines.stop
         if not buffer.raw or next_line <= stop:
             return 0
@@ -145,7 +171,7 @@ class StreamFollower:
     def _add_detections(self, buffer: StreamBuffer, header: wire.Header) -> None:
         detections = msgspec.convert(header["detections"], list[Detection])
         if header["open"]:
-            self._open = time.monotonic(), detections
+            self._open_detections = time.monotonic(), detections
             return
         if self._next_detection is not None:
             self.counts["detections_missed"] += max(0, header["number"] - self._next_detection)
@@ -159,4 +185,4 @@ class StreamFollower:
             lines, seconds = (status[key] - self._statuses[0][key] for key in ("lines_in", "time"))
             self.lines_per_s = max(0.0, lines / seconds) if seconds else 0.0
         if (buffer := self.buffer) and buffer.end is None and not status["stream"]:
-            buffer.end = buffer.lines.stop  # its `end` was lost, or the runtime began again
+            buffer.end = buffer.lines.stop  # the `end` message was lost, or the runtime restarted

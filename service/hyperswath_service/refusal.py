@@ -1,4 +1,4 @@
-"""Why a request gets no result."""
+"""The reasons for which the service refuses a request, and their HTTP statuses."""
 
 from typing import Literal
 
@@ -46,6 +46,8 @@ CAUSES: dict[Cause, tuple[int, str]] = {
 
 
 class Refusal(HyperswathError):
+    """An error that the service turns into an HTTP error response, chosen by its `cause`."""
+
     def __init__(self, cause: Cause, detail: str) -> None:
         super().__init__(detail)
         self.cause = cause

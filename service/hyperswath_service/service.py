@@ -1,4 +1,4 @@
-"""The service's parts, and the threads that work without being asked."""
+"""The `Service` object, which owns the service's parts and its background threads."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -27,23 +27,30 @@ IDLE_S = 0.02
 @dataclass(frozen=True)
 class ServiceSettings:
     stream: str | None
-    control: str | None  # the runtime's input, where its status does not lead there
+    control: str | None  # the runtime's input endpoint, if the one in its status cannot be reached
     keys: Path | None
     buffer_bytes: int
     threads: int
     fusion: Fusion
     sweep: bool
-    false_alarm_rate: float  # while no runtime has said its own
+    false_alarm_rate: float  # used until a runtime reports its own rate
 
 
 class Service:
+    """The state that the routes share. Entering it starts the background threads.
+
+    If there is a stream, three threads run. The follower fills the buffer, the second look checks
+    each detection in Context Mode, and the sweep searches the buffer for anomalies with STIM.
+    """
+
     def __init__(self, model: Model, settings: ServiceSettings) -> None:
         self.settings, self.stopping = settings, Event()
         self.models = ModelStore(model, settings.threads)
         self.anomalies = AnomalyScorer(settings.fusion, settings.threads)
         self.detection_log = DetectionLog()
         self.sweep = Sweep(self.anomalies, self.detection_log, settings.sweep)
-        # Apart, so that the page and the controls work however much scoring waits.
+        # The queues are separate, so that the page and the controls work however much scoring
+        # waits.
         self.scoring, self.reading = (
             WorkQueue("scoring", 8, lower_priority),
             WorkQueue("reading", 16),
@@ -51,7 +58,7 @@ class Service:
         self.commands = WorkQueue("control", 2)
         self.feeds = WorkQueue("feed", 32)
         stream = settings.stream
-        try:  # filled now, so that the service does not grow in flight
+        try:  # the memory is filled now, so that the service does not grow during a flight
             memory = np.ones(settings.buffer_bytes if stream else 0, np.uint8)
         except (MemoryError, ValueError):
             raise InputError(
@@ -59,15 +66,20 @@ class Service:
             ) from None
         subscriber = Subscriber(stream, wire.TOPICS, settings.keys) if stream else None
         self.follower = StreamFollower(subscriber, memory, self.detection_log)
-        self._waiting: LogEntry | None = None  # for the lines that follow it
+        # The second look's current detection, which may be waiting for the lines that follow it.
+        self._current_entry: LogEntry | None = None
         self._threads: list[Thread] = []
 
     def __enter__(self) -> "Service":
         if self.follower.subscriber:
             self._threads = [
                 Thread(target=self.follower.run, args=[self.stopping], name="follower"),
-                Thread(target=self._repeat, args=[self._look], name="second look"),
-                Thread(target=self._repeat, args=[self._sweep], name="sweep"),
+                Thread(
+                    target=self._run_until_stopped,
+                    args=[self._second_look_step],
+                    name="second look",
+                ),
+                Thread(target=self._run_until_stopped, args=[self._sweep_step], name="sweep"),
             ]
         for thread in self._threads:
             thread.start()
@@ -84,14 +96,17 @@ class Service:
         return float(status["false_alarm_rate"]) if status else self.settings.false_alarm_rate
 
     def model(self) -> Model:
-        """The runtime's. A refusal, if a runtime scores with one that the service does not have."""
+        """Return the model that the runtime scores with, or the service's own if there is none.
+
+        Raise a Refusal if a running runtime has a model that the service does not have.
+        """
         status = self.follower.status
         if status and (self.follower.runtime_is_up or self.models.has(status["model"])):
             return self.models.get(status["model"])
         return self.models.own
 
     def faults(self) -> list[str]:
-        """What only a restart will mend."""
+        """Return a message for each background thread that has died, which needs a restart."""
         dead = [thread.name for thread in self._threads if not thread.is_alive()]
         return [f"The service's {name} has failed; restart it." for name in dead]
 
@@ -113,22 +128,23 @@ class Service:
         looks = {f"detections_{verdict}": count for verdict, count in verdicts.items()}
         return {**self.follower.counts, **looks, **self.sweep.counts, "anomalies": anomalies}
 
-    def _repeat(self, step: Callable[[], bool]) -> None:
+    def _run_until_stopped(self, step: Callable[[], bool]) -> None:
+        """Call `step` repeatedly, and pause whenever it returns False for having no work."""
         lower_priority()
         while not self.stopping.is_set():
             if not step():
                 self.stopping.wait(IDLE_S)
 
-    def _look(self) -> bool:
-        self._waiting = self._waiting or self.detection_log.take_pending()
-        if not self._waiting:
+    def _second_look_step(self) -> bool:
+        self._current_entry = self._current_entry or self.detection_log.take_pending()
+        if not self._current_entry:
             return False
         buffer = self.follower.buffer
-        if settled := look_again(self._waiting, buffer, self.models, self.false_alarm_rate):
+        if settled := look_again(self._current_entry, buffer, self.models, self.false_alarm_rate):
             self.detection_log.settle(settled)
-            self._waiting = None
+            self._current_entry = None
         return bool(settled)
 
-    def _sweep(self) -> bool:
+    def _sweep_step(self) -> bool:
         buffer, status = self.follower.buffer, self.follower.status
         return bool(buffer and status and self.sweep.step(buffer, np.array(status["thresholds"])))

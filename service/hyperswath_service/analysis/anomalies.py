@@ -1,4 +1,4 @@
-"""STIM on uploaded tiles, and on windows against a background that they share."""
+"""Scoring with STIM: uploaded tiles, and windows of the buffer against a shared background."""
 
 import time
 from dataclasses import dataclass, replace
@@ -14,16 +14,20 @@ from hyperswath_runtime.stim.scorer import Stim
 from hyperswath_service.buffer.stream_buffer import StreamBuffer, overlap
 from hyperswath_service.buffer.tile import MAX_BYTES, MAX_PIXELS, Margin, Tile
 
-LIVE_PIXELS = 1 << 16  # of background; once a stream has ended, as many as a tile may have
-RENEW_S = 60.0
+# The most pixels in a live stream's background. After the stream has ended, the background may be
+# as large as any tile.
+LIVE_PIXELS = 1 << 16
+RENEW_S = 60.0  # a live stream's background is fitted again once it is this old
 
 
 @dataclass(frozen=True, eq=False)
 class StimBackground:
+    """A STIM baseline, with the lines of the buffer that it was fitted to."""
+
     baseline: Baseline
     lines: range
-    calibration: Calibration  # each stream and change of references has its own
-    fitted: float
+    calibration: Calibration  # a new object for each stream and each change of references
+    fitted_at: float
 
 
 class AnomalyScorer:
@@ -34,30 +38,38 @@ class AnomalyScorer:
         self.of_upload(np.random.default_rng(0).random((16, 16, 8), np.float32))  # loads kernels
 
     def of_upload(self, cube: Array) -> tuple[Array, Baseline]:
-        """(lines, samples, 1), against the tile's own statistics."""
+        """Score a cube against its own baseline. Return (lines, samples, 1) and the baseline."""
         scores, baseline = self.stim.score(cube)
         return scores[..., None], baseline
 
     def of_window(
         self, buffer: StreamBuffer, tile: Tile, threads: int | None = None
     ) -> tuple[Array, StimBackground]:
+        """Return a buffer window's (lines, samples, 1) scores, and the background they used."""
         stim = replace(self.stim, threads=threads or self.stim.threads)
         with self._fitting:
-            background = self._background = self._renewed(stim, buffer, tile.lines.start)
+            background = self._background = self._background_for(stim, buffer, tile.lines.start)
         baseline, (lines, samples) = background.baseline, tile.inner
         scores, _ = stim.score(tile.calibrated(baseline.used), baseline, lines)
         return scores[:, samples, None], background
 
-    def _renewed(self, stim: Stim, buffer: StreamBuffer, line: int) -> StimBackground:
-        """Of the latest lines with that line's references. It changes seldom, so tiles agree."""
-        (calibration, era), held, start = buffer.calibration_at(line), buffer.lines, buffer.start
-        most = max(1, min(MAX_PIXELS // start.samples, MAX_BYTES // start.line_bytes))
+    def _background_for(self, stim: Stim, buffer: StreamBuffer, line: int) -> StimBackground:
+        """Return a background fitted to the latest lines that have the same references as `line`.
+
+        The previous background is reused where possible, so that the scores of tiles agree.
+        """
+        (calibration, period), held, start = (
+            buffer.calibration_at(line),
+            buffer.lines,
+            buffer.start,
+        )
+        most_lines = max(1, min(MAX_PIXELS // start.samples, MAX_BYTES // start.line_bytes))
         live = buffer.end is None
-        if live:  # the oldest lines would be overwritten while they are copied
-            most = max(1, min(most, LIVE_PIXELS // start.samples, buffer.capacity // 2))
-        lines = overlap(held, era)[-most:]
+        if live:  # use at most half the buffer, or the oldest lines would be overwritten mid-copy
+            most_lines = max(1, min(most_lines, LIVE_PIXELS // start.samples, buffer.capacity // 2))
+        lines = overlap(held, period)[-most_lines:]
         if (old := self._background) and old.calibration is calibration:
-            recent = time.monotonic() - old.fitted < RENEW_S and len(old.baseline.sample)
+            recent = time.monotonic() - old.fitted_at < RENEW_S and len(old.baseline.sample)
             if old.lines == lines or (live and recent and len(lines) < 2 * len(old.lines)):
                 return old
         cube = buffer.window(lines or range(line, line + 1), range(start.samples), whole=False).cube

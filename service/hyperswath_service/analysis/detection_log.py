@@ -1,4 +1,4 @@
-"""The recent detections, and what has become of each."""
+"""The log of recent detections, with the verdict on each."""
 
 from collections import Counter, OrderedDict, deque
 from itertools import takewhile
@@ -19,6 +19,8 @@ MOST_PENDING = 200
 
 
 class LogEntry(Struct, frozen=True, eq=False):
+    """A Pixel Mode detection or an anomaly from the sweep, with what is known about it so far."""
+
     id: int
     stream: str
     stream_number: int
@@ -30,20 +32,25 @@ class LogEntry(Struct, frozen=True, eq=False):
     picture: bytes | None = None
     spectrum: Array | None = None
     wavelength_nm: Array | None = None
-    revision: int = 0  # rises through the whole ledger with each change
+    revision: int = 0  # the log's revision when this entry last changed
 
 
 class DetectionLog:
+    """The latest entries, and the queue of those that wait for a second look in Context Mode.
+
+    `revision` rises with each change to any entry, so that a client can ask what has changed.
+    """
+
     def __init__(self) -> None:
         self.verdicts = Counter(confirmed=0, rejected=0, skipped=0, anomaly=0)
         self.revision = 0
         self._last_id = 0
-        self._entries: OrderedDict[int, LogEntry] = OrderedDict()  # by revision
+        self._entries: OrderedDict[int, LogEntry] = OrderedDict()  # by id, in revision order
         self._pending: deque[LogEntry] = deque()
         self._lock = Lock()
 
     def add_detections(self, buffer: StreamBuffer, detections: list[Detection]) -> None:
-        """They wait for the second look. When too many do, the oldest are skipped."""
+        """Queue detections for the second look. If too many are waiting, skip the oldest."""
         with self._lock:
             for found in detections:
                 self._pending.append(self._store(self._new(buffer, found, "pending")))
@@ -56,11 +63,12 @@ class DetectionLog:
             self._store(replace(self._new(buffer, found, "anomaly"), **evidence))
 
     def take_pending(self) -> LogEntry | None:
-        """The oldest. The caller has to `settle` it."""
+        """Remove and return the oldest waiting entry. The caller must pass it to `settle`."""
         with self._lock:
             return self._pending.popleft() if self._pending else None
 
     def settle(self, entry: LogEntry) -> None:
+        """Store an entry that now has its verdict."""
         with self._lock:
             self._store(entry)
 

@@ -1,4 +1,4 @@
-"""Scoring each Pixel Mode detection again in Context Mode."""
+"""The second look, which scores each Pixel Mode detection again in Context Mode."""
 
 from typing import Any
 
@@ -13,15 +13,16 @@ from hyperswath_service.buffer.colours import picture
 from hyperswath_service.buffer.stream_buffer import StreamBuffer, overlap
 from hyperswath_service.refusal import Refusal
 
-REACH = 12  # pixels to each side of the peak: the picture, and the most that is scored
+REACH = 12  # pixels to each side of the peak that the picture shows, and the most that are scored
 
 
 def look_again(
     entry: LogEntry, buffer: StreamBuffer | None, models: ModelStore, false_alarm_rate: float
 ) -> LogEntry | None:
-    """The entry with its verdict, or None if the lines that follow it are still to come.
+    """Return the entry with its verdict, or None if the lines after it have not yet arrived.
 
-    It is confirmed if Context Mode, at the same false-alarm rate, flags a pixel in its bounds.
+    The detection is confirmed if Context Mode, at the same false-alarm rate, flags a pixel within
+    its bounds.
     """
     found = entry.found
     try:
@@ -54,7 +55,7 @@ def look_again(
 
 
 def picture_and_spectrum(buffer: StreamBuffer, found: Detection) -> dict[str, Any]:
-    """The fields of an `LogEntry` that outlast the buffer."""
+    """Return the `LogEntry` fields that preserve a detection after its lines leave the buffer."""
     peak = buffer.window(*_near_peak(found, 0))
     return {
         "picture": picture(buffer, *_near_peak(found)),

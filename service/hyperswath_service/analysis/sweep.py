@@ -1,4 +1,7 @@
-"""Going over the buffer with STIM, for things that the model was not trained on."""
+"""The sweep, which searches the buffer with STIM for things that the model was not trained on.
+
+It scores one strip, a block of whole lines, at a time.
+"""
 
 from collections import Counter
 from contextlib import suppress
@@ -16,9 +19,9 @@ from hyperswath_service.analysis.second_look import REACH, picture_and_spectrum
 from hyperswath_service.buffer.stream_buffer import StreamBuffer
 
 STRIP_PIXELS, LEAST_LINES = 1 << 15, 16
-BACKGROUND_LINES = 64  # the fewest that a live stream is judged against
-MOST_STRIPS_BEHIND = 4
-MOST_PER_STRIP = 20
+BACKGROUND_LINES = 64  # a live stream is swept only once this many lines can serve as background
+MOST_STRIPS_BEHIND = 4  # if the sweep falls further behind, it skips to the newest lines
+MOST_PER_STRIP = 20  # the most anomalies that are logged for one strip
 
 
 class Sweep:
@@ -26,10 +29,10 @@ class Sweep:
         self.anomalies, self.detection_log, self.on = anomalies, detection_log, on
         self.counts = Counter(lines_swept=0, lines_not_swept=0, anomalies_not_listed=0)
         self._stream_number: int | None = None
-        self._next, self._joiner = 0, DetectionJoiner(CLASSES, np.zeros(1))
+        self._next_line, self._joiner = 0, DetectionJoiner(CLASSES, np.zeros(1))
 
     def step(self, buffer: StreamBuffer, pixel_thresholds: Array) -> bool:
-        """Score the next strip. False if there is none."""
+        """Score the next strip and log its anomalies. Return False if no strip is ready."""
         if not self.on:
             self._stream_number = None
             return False
@@ -37,23 +40,25 @@ class Sweep:
         if not held or (live and len(held) < min(BACKGROUND_LINES, buffer.capacity)):
             return False
         if self._stream_number != buffer.number:
-            self._stream_number, self._next = buffer.number, held.start
+            self._stream_number, self._next_line = buffer.number, held.start
             self._joiner = DetectionJoiner(CLASSES, np.zeros(1))
         height = max(LEAST_LINES, STRIP_PIXELS // buffer.start.samples)
         ready = held.stop - max(margin.reach, REACH) * live
-        if ready - self._next < (LEAST_LINES if live else 1):
+        if ready - self._next_line < (LEAST_LINES if live else 1):
             return False
-        if live and ready - self._next > min(MOST_STRIPS_BEHIND * height, buffer.capacity // 2):
-            newest = max(self._next, ready - min(height, buffer.capacity // 4 + 1))
-            self.counts["lines_not_swept"] += newest - self._next
-            self._next = newest
-        lines = range(self._next, min(ready, self._next + height))
+        if live and ready - self._next_line > min(
+            MOST_STRIPS_BEHIND * height, buffer.capacity // 2
+        ):
+            newest = max(self._next_line, ready - min(height, buffer.capacity // 4 + 1))
+            self.counts["lines_not_swept"] += newest - self._next_line
+            self._next_line = newest
+        lines = range(self._next_line, min(ready, self._next_line + height))
         try:
             lines = lines[: buffer.calibration_at(lines.start)[1].stop - lines.start]
             tile = buffer.window(lines, range(buffer.start.samples), margin, whole=False)
             scores, background = self.anomalies.of_window(buffer, tile, threads=1)
         except HyperswathError:
-            self._next = lines.stop
+            self._next_line = lines.stop
             self.counts["lines_not_swept"] += len(lines)
             return True
         self._joiner.thresholds = np.array([background.baseline.threshold()])
@@ -61,19 +66,25 @@ class Sweep:
         if lines.stop == ready and not live:
             found = Detections.joined([found, self._joiner.close()])
         self._report(buffer, found, pixel_thresholds)
-        self._next = lines.stop
+        self._next_line = lines.stop
         self.counts["lines_swept"] += len(lines)
         return True
 
     def _report(self, buffer: StreamBuffer, found: Detections, pixel_thresholds: Array) -> None:
+        """Log the strongest anomalies, except those whose peak Pixel Mode has flagged too."""
         listed = found.strongest_first()[:MOST_PER_STRIP]
         self.counts["anomalies_not_listed"] += len(found) - len(listed)
         for anomaly in listed:
-            kept = {}
-            with suppress(HyperswathError):  # its lines have left the buffer
-                kept = picture_and_spectrum(buffer, anomaly)
+            evidence = {}
+            with suppress(HyperswathError):  # the anomaly's lines may have left the buffer
+                evidence = picture_and_spectrum(buffer, anomaly)
                 line, sample = anomaly.line, anomaly.sample
-                known, _ = buffer.pixel_scores(range(line, line + 1), range(sample, sample + 1))
-                if known.size == len(pixel_thresholds) and (known > pixel_thresholds).any():
+                pixel_mode_scores, _ = buffer.pixel_scores(
+                    range(line, line + 1), range(sample, sample + 1)
+                )
+                if (
+                    pixel_mode_scores.size == len(pixel_thresholds)
+                    and (pixel_mode_scores > pixel_thresholds).any()
+                ):
                     continue  # Pixel Mode has reported it
-            self.detection_log.add_anomaly(buffer, anomaly, **kept)
+            self.detection_log.add_anomaly(buffer, anomaly, **evidence)

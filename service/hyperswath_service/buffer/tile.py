@@ -1,4 +1,4 @@
-"""Pixels to be scored, with those around them."""
+"""A tile: a rectangle of pixels to be scored, with the margin of neighbours that scoring needs."""
 
 from dataclasses import dataclass
 
@@ -15,13 +15,20 @@ UNKNOWN_BANDS = Bands()
 
 @dataclass(frozen=True)
 class Margin:
-    """A score depends on the pixels within `reach` of its cell, in a grid of `stride`."""
+    """The neighbours that a scorer needs around the pixels that it scores.
+
+    The scorer divides the image into square cells of `stride` pixels a side. A pixel's score
+    depends on everything within `reach` pixels of its cell.
+    """
 
     reach: int = 0
     stride: int = 1
 
     def around(self, span: range) -> range:
-        """Its start is on the grid, so that the cells lie as they do in the whole stream."""
+        """Return `span` widened by the margin.
+
+        The result starts on a cell boundary, so that the cells lie as they do in the whole stream.
+        """
         first = span.start - span.start % self.stride - self.reach
         stop = span.stop + -span.stop % self.stride + self.reach
         return range(max(0, first - first % self.stride), stop)
@@ -30,14 +37,15 @@ class Margin:
 @dataclass(frozen=True, eq=False)
 class Tile:
     cube: Array  # as stored, margins included
-    lines: range  # that were asked for, numbered as in the stream
+    lines: range  # the lines that were asked for, numbered as in the stream
     samples: range
     corner: tuple[int, int] = (0, 0)  # the line and sample of cube[0, 0]
-    calibration: Calibration | None = None  # of whole lines; None if the cube needs none
+    calibration: Calibration | None = None  # covers whole lines; None if the cube needs none
     bands: Bands = UNKNOWN_BANDS
 
     @classmethod
     def of(cls, cube: Array) -> "Tile":
+        """Wrap a cube that has no margin and needs no calibration, such as an upload."""
         return cls(cube, range(cube.shape[0]), range(cube.shape[1]))
 
     @property
@@ -50,7 +58,7 @@ class Tile:
         )
 
     def calibrated(self, used: Array) -> Array:
-        """The cube in the model's units; only the `used` bands need be right."""
+        """Return the cube in the model's units. Only the `used` bands are sure to be right."""
         if self.calibration is None:
             return self.cube
         values = np.zeros(self.cube.shape, np.float32)
@@ -60,7 +68,7 @@ class Tile:
         return values
 
     def by_band(self) -> Array:
-        """Float32 values of the inner part, NaN only in the bands that are not valid."""
+        """Return the inner part as calibrated float32. A bad value is NaN only in its own band."""
         raw, across = self.cube[self.inner], slice(self.samples.start, self.samples.stop)
         calibration = self.calibration or Calibration()
         return calibration.apply_by_band(raw, np.arange(raw.shape[2]), across)

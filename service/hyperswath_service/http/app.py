@@ -59,12 +59,13 @@ def make_app(service: Service, token: str | None) -> FastAPI:
 
 
 async def _answer_error(request: Request, error: Exception) -> Response:
+    """Turn an error from any route into the service's JSON error response."""
     if isinstance(error, Refusal):
         return refuse(error)
     if isinstance(error, HTTPException):
         if error.status_code != 405:
             return refuse(Refusal("not_found", "There is no such route; /docs lists them."))
-        allowed = _allowed(request) or "GET"
+        allowed = _allowed_methods(request) or "GET"
         answer = refuse(Refusal("wrong_method", f"This route takes {allowed}; see /docs."))
         answer.headers["Allow"] = allowed
         return answer
@@ -77,7 +78,10 @@ async def _answer_error(request: Request, error: Exception) -> Response:
     )
 
 
-def _allowed(request: Request) -> str:
-    """Starlette would name only the methods of the first route with this path."""
+def _allowed_methods(request: Request) -> str:
+    """Return the methods that the request's path accepts, for the Allow header.
+
+    Starlette would name only the methods of the first route with this path.
+    """
     path = getattr(request.scope.get("route"), "path", request.url.path)
     return ", ".join(map(str.upper, request.app.openapi()["paths"].get(path, ())))

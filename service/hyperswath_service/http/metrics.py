@@ -49,7 +49,7 @@ def make_registry(service: Service) -> CollectorRegistry:
 
 
 class RequestTimer:
-    """Times each request up to the start of its answer."""
+    """ASGI middleware that times each request up to the start of its response."""
 
     def __init__(self, app: ASGIApp, registry: CollectorRegistry) -> None:
         self.app = app

@@ -1,4 +1,7 @@
-"""What requests and answers hold. The OpenAPI description is made from these."""
+"""The schemas of requests and responses.
+
+The OpenAPI description is made from these classes, including their docstrings.
+"""
 
 from collections.abc import Iterable, Sequence
 from typing import Annotated, Any, Literal
@@ -26,8 +29,8 @@ class StrictRequest(BaseModel):
 
     @field_validator("*", mode="before")
     @classmethod
-    def _whole(cls, value: object) -> object:
-        """To JSON, 64.0 is an integer."""
+    def _whole_float_to_int(cls, value: object) -> object:
+        """Turn a whole float such as 64.0 into an int, since JSON counts it as an integer."""
         return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
@@ -45,6 +48,7 @@ class Window(Pixel):
     samples: Count | None = Field(None, description="By default, to the line's end.")
 
     def spans(self, width: int) -> tuple[range, range]:
+        """Return the window's ranges of lines and samples, in a stream of this width."""
         across = range(self.sample, self.sample + self.samples if self.samples else width)
         return range(self.line, self.line + self.lines), across
 
@@ -91,7 +95,7 @@ class Gap(Lines):
 
 
 def _from_record(names: Sequence[str]) -> Any:
-    """A base for an answer that has these fields of the detection record."""
+    """Create a pydantic base class that has the named fields of the detection record."""
     described: dict[str, Any] = {}
     for field in msgspec.structs.fields(record.Detection):
         if field.encode_name in names:
@@ -112,6 +116,7 @@ class Found(_from_record(record.PIXEL_FIELDS)):  # type: ignore[misc]
 
 
 def listed(detections: Iterable[record.Detection]) -> list[Found]:
+    """Convert detection records to the schema in which responses list them."""
     return list(map(Found.model_validate, map(msgspec.to_builtins, detections)))
 
 

@@ -1,4 +1,4 @@
-"""A tile's scores in each form that a client may ask for."""
+"""A tile's scores in each format that a client may ask for: JSON, .npy or PNG."""
 
 import base64
 import io
@@ -27,24 +27,26 @@ class ScoredTile:
     thresholds: Array
     used: Array  # the bands that a picture may be made of
     model: str | None = None
-    background: range | None = None
+    background: range | None = None  # the lines that STIM compared a window with
 
     @cached_property
     def detections(self) -> Detections:
-        """Counted from the tile's corner."""
+        """The detections, with lines and samples counted from the tile's first scored pixel."""
         return find_detections(self.scores, self.classes, self.thresholds)
 
     def summary(self, with_picture: bool) -> schemas.Scored:
         lines, samples = self.tile.lines, self.tile.samples
         listed = self.detections[:MOST_LISTED].moved(lines.start, samples.start)
-        pixels, behind = self.scores.reshape(-1, len(self.classes)), self.background
+        pixels, background_lines = self.scores.reshape(-1, len(self.classes)), self.background
         return schemas.Scored(
             line=lines.start,
             lines=len(lines),
             sample=samples.start,
             samples=len(samples),
             model=self.model,
-            background=schemas.Lines(line=behind.start, lines=len(behind)) if behind else None,
+            background=schemas.Lines(line=background_lines.start, lines=len(background_lines))
+            if background_lines
+            else None,
             classes=list(self.classes),
             thresholds=self.thresholds.tolist(),
             highest=as_numbers(np.fmax.reduce(pixels)),
@@ -55,7 +57,7 @@ class ScoredTile:
         )
 
     def png(self) -> bytes:
-        """The command line's quicklook."""
+        """Return the same quicklook picture that the command line writes."""
         tile = self.tile
         scene = Scene(Path(), tile.calibrated(self.used)[tile.inner], tile.bands)
         picture = Quicklook(scene, self.used, self.thresholds)
@@ -64,7 +66,7 @@ class ScoredTile:
 
 
 def as_numbers(values: Array) -> list[float | None]:
-    """JSON has no NaN."""
+    """Return the values as a list for JSON, with None in place of NaN and infinity."""
     return [x if np.isfinite(x) else None for x in values.tolist()]
 
 

@@ -1,4 +1,4 @@
-"""Listening, until a signal says to stop."""
+"""Running the HTTP server until a signal stops it."""
 
 import logging
 import signal
@@ -15,25 +15,29 @@ from hyperswath_service.service import Service, ServiceSettings
 
 log = logging.getLogger(__name__)
 
-LEAST_TOKEN = 16
+LEAST_TOKEN_LENGTH = 16
 SHUTDOWN_S = 3
 
 
 def serve(model: Model, settings: ServiceSettings, host: str, port: int, token: str | None) -> None:
+    """Run the service until SIGINT or SIGTERM. A host other than loopback needs a token."""
     if token is None and not is_loopback(host.lower()):
         raise InputError(
             f"{host or 'An empty host'} is not confined to this machine, so it needs a token. Put "
             "one in HYPERSWATH_TOKEN, or give --token-file."
         )
     if token is not None and not (
-        len(token) >= LEAST_TOKEN and token.isascii() and token.isprintable()
+        len(token) >= LEAST_TOKEN_LENGTH and token.isascii() and token.isprintable()
     ):
-        raise InputError(f"The token must be one line of {LEAST_TOKEN} or more ASCII characters.")
+        raise InputError(
+            f"The token must be one line of {LEAST_TOKEN_LENGTH} or more ASCII characters."
+        )
     with _bind(host, port) as listener, Service(model, settings) as service:
 
         class Server(uvicorn.Server):
             def handle_exit(self, sig: int, frame: FrameType | None) -> None:
-                self.should_exit = True  # and no more: a second signal would deadlock on a lock
+                # Only set a flag. If this took a lock, a second signal would deadlock on it.
+                self.should_exit = True
 
             async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
                 service.stopping.set()  # ends the live feeds, which uvicorn would wait for
@@ -63,7 +67,10 @@ def serve(model: Model, settings: ServiceSettings, host: str, port: int, token: 
 
 
 def _bind(host: str, port: int) -> socket.socket:
-    """Not yet listening, so that clients are turned away, not kept waiting, until all is ready."""
+    """Return a socket that is bound but not yet listening.
+
+    Until the service is ready, clients are then refused instead of being kept waiting.
+    """
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     # asyncio turns Nagle's delay off only for sockets that name their protocol.
     listener = socket.socket(family, socket.SOCK_STREAM, socket.IPPROTO_TCP)

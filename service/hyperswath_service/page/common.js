@@ -1,7 +1,10 @@
-// What the page's parts share. Text from the service only ever goes into textContent or a canvas.
+// Helpers that the page's modules share. Text from the service only ever goes into textContent or
+// a canvas, so it is never parsed as HTML.
 
 export const byId = (id) => document.getElementById(id);
+/** Return the colour that the style sheet's variable `--name` holds. */
 export const ink = (name) => getComputedStyle(document.body).getPropertyValue(`--${name}`);
+/** Format a number as a whole number with thousands separators. */
 export const count = (number) => Math.round(number).toLocaleString("en");
 export const FONT = `12px ${getComputedStyle(document.body).fontFamily}`;
 
@@ -11,9 +14,9 @@ export function element(tag, properties = {}, ...children) {
   return made;
 }
 
-/** The answer, or an Error with the service's sentence. */
+/** Send a request and return the response. If it is refused, throw the service's message. */
 export async function ask(path, method = "GET", body = undefined) {
-  // fetch refuses an address with a password, which the page's own may have.
+  // fetch refuses a URL that holds a password, as the page's own may, so leave that part out.
   const answer = await fetch(new URL(path, location.origin + location.pathname), {
     method,
     headers: body && { "Content-Type": "application/json" },
@@ -26,7 +29,10 @@ export async function ask(path, method = "GET", body = undefined) {
 
 export const askJson = async (...request) => (await ask(...request)).json();
 
-/** A cleared context that draws in CSS pixels at the screen's resolution, and its size. */
+/**
+ * Clear the canvas, and return its 2D context (`pen`) and size. The context takes CSS pixels, and
+ * draws at the screen's full resolution.
+ */
 export function freshPen(canvas) {
   const { clientWidth: width, clientHeight: height } = canvas;
   canvas.width = width * devicePixelRatio;
@@ -37,7 +43,7 @@ export function freshPen(canvas) {
   return { pen, width, height };
 }
 
-/** Round numbers from low to high, no more than `most`. */
+/** Return round tick values for an axis from `low` to `high`, with at most `most` steps. */
 export function ticks(low, high, most) {
   const rough = (high - low) / most || 1;
   const unit = 10 ** Math.floor(Math.log10(rough));

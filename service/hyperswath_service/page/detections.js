@@ -1,4 +1,4 @@
-// The list of detections, kept up by the live feed.
+// The list of detections, which the service's live feed keeps up to date.
 
 import { byId, count, element } from "./common.js";
 
@@ -9,7 +9,8 @@ const REFRESH_MS = 250;
 export class Detections {
   stream = null;
   #all = new Map();
-  #rows = new Map(); // by the detection as it stood, so that a row is made once for each verdict
+  // Maps each detection object to its row. An update is a new object, so it gets a new row.
+  #rows = new Map();
   #chosen = null;
   #feed = null;
   #timer = null;
@@ -18,7 +19,7 @@ export class Detections {
     Object.assign(this, { onChange, onChoose });
   }
 
-  /** Start afresh, with those of this stream. */
+  /** Empty the list, and follow the detections of the stream with this number. */
   follow(stream) {
     this.stream = stream;
     this.#all.clear();
@@ -46,9 +47,9 @@ export class Detections {
   #list() {
     this.#timer = null;
     const list = byId("list");
-    // Rows stay put under the pointer, so that one can be clicked.
-    const still = list.matches(":hover") && list.childElementCount >= LISTED;
-    const newest = still ? this.#rows.keys().next().value.id : Infinity;
+    // A full list takes no new rows while the pointer is over it, so that a row can be clicked.
+    const frozen = list.matches(":hover") && list.childElementCount >= LISTED;
+    const newest = frozen ? this.#rows.keys().next().value.id : Infinity;
     const shown = this.all
       .filter(({ id }) => id <= newest)
       .sort((a, b) => b.id - a.id)

@@ -1,4 +1,4 @@
-// Joins the page's parts to each other and to the service's status.
+// Connects the page's parts to each other, and polls the service for its status and new lines.
 
 import { askJson, byId, count, element } from "./common.js";
 import { Detections } from "./detections.js";
@@ -7,8 +7,8 @@ import { Waterfall } from "./waterfall.js";
 
 const STATUS_MS = 500;
 const LINES_MS = 80;
-const COMPLAINT_MS = 8000;
-// Each state's name, its look, and what is written over the waterfall.
+const ERROR_SHOWN_MS = 8000;
+// For each state: its label, its CSS class, and the message that is shown over the waterfall.
 const STATES = {
   live: ["Live", "good", ""],
   waiting: ["Waiting", "", "The runtime is waiting for a camera."],
@@ -24,9 +24,9 @@ const STATES = {
 };
 
 let status = null;
-let complaint = null;
+let controlError = null;
 let latestBox = null;
-const busy = new Set(); // controls that the status must not move
+const busy = new Set(); // controls that the user is changing, which a status must not reset
 
 const spectrum = new Spectrum();
 const detections = new Detections({
@@ -83,6 +83,7 @@ byId("result-close").onclick = () => {
   waterfall.redraw();
 };
 
+/** Make a change to `input` send `body()` to `path` in a PUT request. */
 function control(input, path, body) {
   input.addEventListener("input", () => busy.add(input));
   input.addEventListener("blur", () => busy.delete(input));
@@ -90,7 +91,7 @@ function control(input, path, body) {
     try {
       status = await askJson(path, "PUT", body());
     } catch (error) {
-      complaint = { text: error.message, until: Date.now() + COMPLAINT_MS };
+      controlError = { text: error.message, until: Date.now() + ERROR_SHOWN_MS };
     }
     busy.delete(input);
     showStatus();
@@ -137,7 +138,7 @@ function showStatus() {
   }
   const notices = [
     ...(status?.warnings ?? []),
-    ...(complaint?.until > Date.now() ? [complaint.text] : []),
+    ...(controlError?.until > Date.now() ? [controlError.text] : []),
   ];
   if (notices.join("") !== byId("notices").textContent) {
     byId("notices").replaceChildren(...notices.map((textContent) => element("p", { textContent })));
@@ -149,7 +150,7 @@ async function followStatus() {
   status = await askJson("v1/status").catch(() => null);
   showStatus();
   if (!status) return;
-  // A service that was away may be a new one, whose numbers begin again.
+  // A service that was unreachable may have restarted, and then its stream numbers begin again.
   if (!before || status.stream_number !== waterfall.stream) {
     waterfall.begin(status.stream_number, status.samples ?? 1);
     spectrum.clear();
@@ -166,7 +167,7 @@ async function followStatus() {
 
 async function repeat(step, everyMs) {
   for (;;) {
-    await step().catch(console.warn); // the status says why, and the next turn tries again
+    await step().catch(console.warn); // the status shows the cause, and the next pass retries
     await new Promise((resolve) => setTimeout(resolve, everyMs));
   }
 }

@@ -22,7 +22,7 @@ export class Spectrum {
     this.draw();
   }
 
-  /** The target shown is that of `label`, or else of the class that scores highest there. */
+  /** Plot a pixel beside the target of class `label`, by default its highest-scoring class. */
   show(pixel, label = null) {
     const scores = (pixel.scores ?? []).map((score) => score ?? -Infinity);
     const best = Math.max(...scores);
@@ -36,7 +36,7 @@ export class Spectrum {
   #curves() {
     const { model } = this;
     const pixel = this.#pixel;
-    // A stream with no wavelengths has the model's bands, and the other way round.
+    // The stream and the model have the same bands, so either can supply the wavelengths.
     const centres = model?.wavelength_nm ?? pixel?.wavelength_nm;
     const curves = [];
     if (pixel) {

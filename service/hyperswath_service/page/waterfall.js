@@ -1,12 +1,14 @@
-// The latest lines, the newest at the top, with detections drawn on them.
+// The waterfall: a scrolling picture of the latest lines, the newest at the top, with detections
+// drawn on them. A strip is a picture of consecutive lines, as one request returned it.
 
 import { ask, byId, count, freshPen, ink, ticks } from "./common.js";
 
 const KEPT_LINES = 4096;
 const LARGEST_ZOOM = 12;
 const DRAG_PIXELS = 5;
-const PIXELS_PER_LABEL = 25_000; // where there are more detections, the highest are named
-const GLIDE_MS = 150; // lines come in strips, and the view eases after them
+// The canvas area for each label. If there are too many detections, the highest get the labels.
+const PIXELS_PER_LABEL = 25_000;
+const GLIDE_MS = 150; // lines arrive in strips, and the view scrolls smoothly to catch up
 
 export class Waterfall {
   canvas = byId("waterfall");
@@ -15,7 +17,7 @@ export class Waterfall {
   samples = 1;
   stop = 0; // one past the newest line
   top = 0; // one past the line at the top of the view
-  held = false;
+  held = false; // whether the view is paused
   box = null;
   pixel = null;
   #press = null;
@@ -66,7 +68,7 @@ export class Waterfall {
     this.redraw();
   }
 
-  /** Hold the view on this line, if it is out of sight and its picture is still here. */
+  /** Pause the view on this line, if it is out of sight and its strip is still kept. */
   reveal(line) {
     if (line >= this.strips[0]?.line && (line >= this.top || line < this.top - this.#height)) {
       this.top = Math.min(this.stop, line + this.#height / 2);
@@ -113,6 +115,7 @@ export class Waterfall {
     return { line, sample: within(offsetX / this.#zoom, this.samples) };
   }
 
+  /** Return the [x, y, width, height] on the canvas of a box of lines and samples. */
   #place({ line, sample, lines = 1, samples = 1 }, pad = 0) {
     const [x, y] = [sample * this.#zoom, (this.top - line - lines) * this.#zoom];
     return [x - pad, y - pad, samples * this.#zoom + 2 * pad, lines * this.#zoom + 2 * pad];
@@ -124,7 +127,7 @@ export class Waterfall {
     pen.save();
     pen.scale(1, -1);
     pen.imageSmoothingEnabled = this.#zoom < 1;
-    // Strips meet on whole pixels of the screen, or a seam would show.
+    // Strip edges are rounded to whole screen pixels, or a seam would show between them.
     const edge = (line) =>
       Math.round((line - this.top) * this.#zoom * devicePixelRatio) / devicePixelRatio;
     for (const { line, image } of this.strips) {
@@ -161,6 +164,7 @@ export class Waterfall {
   }
 }
 
+/** Return the box of lines and samples that has these two pixels at opposite corners. */
 function between(one, other) {
   const [line, sample] = ["line", "sample"].map((axis) => Math.min(one[axis], other[axis]));
   const [lines, samples] = ["line", "sample"].map((axis) => Math.abs(one[axis] - other[axis]) + 1);

@@ -1,4 +1,4 @@
-"""What the routes share: the service, the choice of an answer's type, and their description."""
+"""What the routes share: access to the service, content negotiation and OpenAPI descriptions."""
 
 import re
 from typing import Annotated, Any
@@ -29,22 +29,26 @@ TheService = Annotated[Service, Depends(_service)]
 
 
 def negotiate(request: Request, *offered: str) -> str:
-    """The type that Accept likes best; of equals, one that it names, and then the first."""
+    """Return the offered media type that the request's Accept header ranks highest.
+
+    In a tie, a type that the header names beats a wildcard match, and then the first offered wins.
+    """
     weights = {}
     for item in (request.headers.get("accept") or "*/*").lower().split(","):
         weight = re.search(r";\s*q=([01](?:\.\d*)?)", item)
         weights[item.partition(";")[0].strip()] = float(weight[1]) if weight else 1.0
 
-    def liking(kind: str) -> tuple[float, bool]:
+    def preference(kind: str) -> tuple[float, bool]:
         names = (kind, f"{kind.partition('/')[0]}/*", "*/*")
         return next((weights[name] for name in names if name in weights), 0.0), kind in weights
 
-    if not liking(best := max(offered, key=liking))[0]:
+    if not preference(best := max(offered, key=preference))[0]:
         raise Refusal("not_acceptable", f"The answer can be {' or '.join(offered)}.")
     return best
 
 
 def problems(*causes: Cause) -> Responses:
+    """Describe, for OpenAPI, the error responses for these causes and for access control."""
     meanings: dict[int, list[str]] = {}
     for cause, (status, meaning) in CAUSES.items():
         if cause in ("no_token", "foreign", *causes):
@@ -56,7 +60,10 @@ def problems(*causes: Cause) -> Responses:
 
 
 def binary(description: str, *types: str, **headers: str) -> Responses:
-    """A good answer's types besides JSON, and what its `Hyperswath-` headers mean."""
+    """Describe, for OpenAPI, a successful response that may have these binary media types.
+
+    Each keyword argument names a `Hyperswath-` response header and says what it means.
+    """
     described = {
         f"Hyperswath-{name.title()}": {"description": meaning, "schema": {"type": "string"}}
         for name, meaning in headers.items()
@@ -66,6 +73,6 @@ def binary(description: str, *types: str, **headers: str) -> Responses:
 
 
 def takes(schema: type[BaseModel] | None, *types: str) -> dict[str, Any]:
-    """The description of a body that the route reads itself, so as to bound it."""
+    """Describe, for OpenAPI, a body that the route reads itself in order to limit its size."""
     content: dict[str, Any] = {JSON: {"schema": schema.model_json_schema()}} if schema else {}
     return {"requestBody": {"required": True, "content": content | dict.fromkeys(types, BINARY)}}

@@ -1,4 +1,4 @@
-"""Changing the runtime, and the service with it."""
+"""The routes that change the settings of the runtime and the service."""
 
 import re
 from typing import Any
@@ -17,7 +17,7 @@ from hyperswath_service.service import Service
 
 router = APIRouter(tags=["Controls"], responses=problems(*BODY_CAUSES, "no_stream", "no_answer"))
 FILE = "application/octet-stream"
-QUICK_S, SLOW_S = 5.0, 60.0
+QUICK_TIMEOUT_S, SLOW_TIMEOUT_S = 5.0, 60.0
 
 
 @router.put("/v1/model", openapi_extra=takes(None, FILE))
@@ -27,11 +27,11 @@ async def swap_model(request: Request, service: TheService) -> Status:
 
     def job() -> None:
         service.models.add(model := model_from_bytes(file))
-        already = (
+        already_in_use = (
             follower.runtime_is_up and follower.status and follower.status["model"] == model.id
         )
-        if follower.subscriber and not already:
-            _command(service, wire.Model(), SLOW_S, file)
+        if follower.subscriber and not already_in_use:
+            _command(service, wire.Model(), SLOW_TIMEOUT_S, file)
         service.models.own = model
 
     with service.commands.place():
@@ -45,7 +45,7 @@ async def set_false_alarm_rate(request: Request, service: TheService) -> Status:
     """Set the runtime's thresholds. The second look and Context Mode follow."""
     change = await RequestBody(request, JSON).json(RateChange)
     await service.commands.run(
-        lambda: _command(service, wire.Rate(change.false_alarm_rate), QUICK_S)
+        lambda: _command(service, wire.Rate(change.false_alarm_rate), QUICK_TIMEOUT_S)
     )
     return describe_status(service)
 
@@ -59,7 +59,7 @@ async def take_reference(request: Request, service: TheService) -> Status:
             "no_stream", "A reference is taken from live lines, and no stream is running."
         )
     command = wire.Reference(change.which, change.lines)
-    await service.commands.run(lambda: _command(service, command, SLOW_S))
+    await service.commands.run(lambda: _command(service, command, SLOW_TIMEOUT_S))
     return describe_status(service)
 
 
@@ -71,17 +71,21 @@ async def switch_sweep(request: Request, service: TheService) -> Status:
 
 
 def input_endpoint(status: dict[str, Any], stream: str) -> str:
-    """A runtime that listens on every address is reached at the one that its output is."""
-    every = re.fullmatch(r"tcp://(?:\*|0\.0\.0\.0|\[::\])(:\d+)", status["input"])
-    if not every:
+    """Return the endpoint at which the runtime takes commands.
+
+    If the runtime listens on every address, use the host of `stream`, its output endpoint.
+    """
+    wildcard = re.fullmatch(r"tcp://(?:\*|0\.0\.0\.0|\[::\])(:\d+)", status["input"])
+    if not wildcard:
         return str(status["input"])
     host = stream.rpartition(":")[0] if stream.startswith("tcp:") else "tcp://127.0.0.1"
-    return host + every[1]
+    return host + wildcard[1]
 
 
 def _command(
     service: Service, request: wire.Request, timeout_s: float, data: bytes | None = None
 ) -> None:
+    """Send a command to the runtime, and store the status that it replies with."""
     follower, settings = service.follower, service.settings
     if not (settings.stream and follower.status and follower.runtime_is_up):
         raise Refusal("no_stream", "No runtime is answering, so nothing was changed.")

@@ -1,4 +1,4 @@
-"""Recent detections and anomalies, paged and as a live feed."""
+"""The routes for recent detections and anomalies, in pages and as a live feed."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -19,8 +19,8 @@ from hyperswath_service.refusal import Refusal
 
 router = APIRouter(tags=["Detections"])
 Id = Annotated[int, Path(ge=1, le=2**53)]
-ONE = problems("not_found", "bad_input")
-FEED_S, MOST_AT_ONCE = 0.1, 200
+LOOKUP_PROBLEMS = problems("not_found", "bad_input")
+FEED_POLL_S, MOST_EVENTS_PER_POLL = 0.1, 200
 
 
 class PageQuery(StrictRequest):
@@ -41,21 +41,21 @@ async def recent_detections(
         and (not page.verdict or entry.verdict in page.verdict)
     ]
     return DetectionPage(
-        detections=[_described(entry) for entry in entries[: page.limit]],
+        detections=[_to_schema(entry) for entry in entries[: page.limit]],
         next_before=entries[page.limit - 1].id if len(entries) > page.limit else None,
     )
 
 
-@router.get("/v1/detections/{id}", responses=ONE)
+@router.get("/v1/detections/{id}", responses=LOOKUP_PROBLEMS)
 async def detection(id: Id, service: TheService) -> Detection:
     """One, as it stands."""
-    return _described(service.detection_log.get(id))
+    return _to_schema(service.detection_log.get(id))
 
 
 @router.get(
     "/v1/detections/{id}/picture",
     response_class=Response,
-    responses=ONE | binary("25 x 25 pixels, with the peak in the middle.", PNG),
+    responses=LOOKUP_PROBLEMS | binary("25 x 25 pixels, with the peak in the middle.", PNG),
 )
 async def detection_picture(id: Id, service: TheService) -> Response:
     """Its surroundings in colour. It outlasts the buffer."""
@@ -64,7 +64,7 @@ async def detection_picture(id: Id, service: TheService) -> Response:
     return Response(content, media_type=PNG)
 
 
-@router.get("/v1/detections/{id}/spectrum", responses=ONE)
+@router.get("/v1/detections/{id}/spectrum", responses=LOOKUP_PROBLEMS)
 async def detection_spectrum(id: Id, service: TheService) -> Spectrum:
     """Its peak's spectrum. It outlasts the buffer."""
     entry = service.detection_log.get(id)
@@ -80,7 +80,7 @@ async def detection_spectrum(id: Id, service: TheService) -> Spectrum:
 
 
 async def _feed_place(service: TheService) -> AsyncIterator[None]:
-    """Refuses a feed before it starts if too many are open, and holds its place until it ends."""
+    """Refuse a new feed if too many are open. Otherwise hold a place for it until it ends."""
     with service.feeds.place():
         yield
 
@@ -98,17 +98,17 @@ async def feed(
 ) -> AsyncIterator[ServerSentEvent]:
     """Server-sent events: those that are kept, then each as it is found and as it is judged."""
     log = service.detection_log
-    # An id from the future is from before the service was restarted.
+    # An id above the log's revision dates from before the service restarted, so send everything.
     revision = last_event_id if last_event_id <= log.revision else 0
     yield ServerSentEvent(comment="open")  # some clients wait for the first bytes
     while not service.stopping.is_set():
-        for entry in log.changed_since(revision)[:MOST_AT_ONCE]:
-            data, revision = _described(entry).model_dump_json(by_alias=True), entry.revision
+        for entry in log.changed_since(revision)[:MOST_EVENTS_PER_POLL]:
+            data, revision = _to_schema(entry).model_dump_json(by_alias=True), entry.revision
             yield ServerSentEvent(raw_data=data, id=str(revision))
-        await asyncio.sleep(FEED_S)
+        await asyncio.sleep(FEED_POLL_S)
 
 
-def _described(entry: LogEntry) -> Detection:
+def _to_schema(entry: LogEntry) -> Detection:
     fields = msgspec.to_builtins(entry.found) | asdict(entry)
     described: Detection = Detection.model_validate(fields | {"has_picture": bool(entry.picture)})
     return described

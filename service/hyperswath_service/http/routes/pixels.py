@@ -1,4 +1,4 @@
-"""What is in the buffer."""
+"""The routes that read the buffer: its extent, tiles, spectra and the waterfall picture."""
 
 from contextlib import suppress
 from typing import Annotated

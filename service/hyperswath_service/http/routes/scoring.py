@@ -1,4 +1,4 @@
-"""Context Mode and STIM, on an uploaded tile or a window of the buffer."""
+"""The routes that run Context Mode or STIM on an uploaded tile or a window of the buffer."""
 
 from collections.abc import Callable
 from typing import Annotated, Any
@@ -26,7 +26,7 @@ from hyperswath_service.service import Service
 
 router = APIRouter(tags=["Scoring"])
 Options = Annotated[ScoreQuery, Query()]
-DESCRIBED: dict[str, Any] = {
+OPENAPI_OPTIONS: dict[str, Any] = {
     "response_model": Scored,
     "openapi_extra": takes(Window, NPY),
     "responses": problems(*BODY_CAUSES, *WINDOW_CAUSES, "model_differs", "not_acceptable")
@@ -39,7 +39,7 @@ DESCRIBED: dict[str, Any] = {
 }
 
 
-@router.post("/v1/context", **DESCRIBED)
+@router.post("/v1/context", **OPENAPI_OPTIONS)
 async def context_mode(request: Request, options: Options, service: TheService) -> Response:
     """Score a tile in the model's units, or a window with the lines and samples around it."""
     model = service.model()
@@ -54,7 +54,7 @@ async def context_mode(request: Request, options: Options, service: TheService) 
     return await _answer(request, options, service, context_margin(model), score)
 
 
-@router.post("/v1/stim", summary="STIM", **DESCRIBED)
+@router.post("/v1/stim", summary="STIM", **OPENAPI_OPTIONS)
 async def stim(request: Request, options: Options, service: TheService) -> Response:
     """Find anomalies: in a tile against itself, or in a window against the latest lines."""
 
@@ -77,6 +77,7 @@ async def _answer(
     margin: Margin,
     score: Callable[[Tile, StreamBuffer | None], ScoredTile],
 ) -> Response:
+    """Get the tile from the upload or the buffer, score it, and respond in the accepted format."""
     kind, body = negotiate(request, JSON, NPY, PNG), RequestBody(request, NPY, JSON)
 
     def job(tile: Tile, buffer: StreamBuffer | None) -> Response:
@@ -99,6 +100,6 @@ async def _answer(
     buffer = service.follower.buffer_of(window.stream)
     lines, samples = window.spans(buffer.start.samples)
     with service.scoring.place(buffer.size_of(lines, samples, margin)):
-        # Copied now, or it could leave the buffer while it waits its turn.
+        # Copy the window now, or its lines could leave the buffer while the job waits its turn.
         tile = await service.reading.run(lambda: buffer.window(lines, samples, margin))
         return await service.scoring.run_in_place(lambda: job(tile, buffer))

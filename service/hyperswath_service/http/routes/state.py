@@ -1,4 +1,4 @@
-"""How the service and the runtime are doing, and what they score with."""
+"""The routes that report health, status, metrics and the model in use."""
 
 import numpy as np
 from fastapi import APIRouter, Request, Response
@@ -14,7 +14,7 @@ from hyperswath_service.service import Service
 
 router = APIRouter(tags=["State"], responses=problems())
 METRICS = "text/plain; version=0.0.4; charset=utf-8"
-MOST_OPEN = 200
+MOST_OPEN_DETECTIONS = 200
 
 
 @router.get(OPEN_PATH, responses={503: {"model": Health, "description": "It needs a restart."}})
@@ -75,6 +75,6 @@ def describe_status(service: Service) -> Status:
         sweep=service.sweep.on,
         warnings=service.warnings(),
         counts=service.counts(),
-        open_detections=listed(follower.open_detections[:MOST_OPEN]),
+        open_detections=listed(follower.open_detections[:MOST_OPEN_DETECTIONS]),
         runtime=runtime if follower.runtime_is_up else None,
     )
