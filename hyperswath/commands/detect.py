@@ -28,6 +28,6 @@ def detect(
 
     loaded = load_model(model)
     loaded.thresholds[mode].at(false_alarm_rate)  # refuses a rate that is out of range
-    loaded.thresholds[mode].tell_if_extrapolated(false_alarm_rate)
+    loaded.thresholds[mode].warn_if_extrapolated(false_alarm_rate)
     job = DetectJob(model, loaded.id, mode, false_alarm_rate, backend)
     run_archive(Archive(job, scenes, options, output), scheduler, threads)

@@ -51,7 +51,7 @@ def train(
         raise InputError(f"{output} exists and is not a .hsw model; choose another name.")
     if len({path.resolve() for path in paths}) < len(paths):
         raise InputError("A scene is given twice.")
-    options.check_for(len(scenes))
+    options.check_for_scenes(len(scenes))
     opened = [scene_options.open_with_progress(path, options) for path in scenes]
     background_options = replace(options, locations=None)
     opened += [

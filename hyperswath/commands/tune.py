@@ -68,7 +68,7 @@ def tune(
         raise InputError(f"{taken[0]} is an input, and would be overwritten; choose another name.")
     if len(set(inputs[: len(scenes)])) < len(scenes):
         raise InputError("A scene is given twice.")
-    options.check_for(len(scenes))
+    options.check_for_scenes(len(scenes))
     opened = [scene_options.open_with_progress(path, options) for path in scenes]
     point_options = {"classes": classes or (), "columns": scene_options.roles(column), "crs": crs}
     labels = read_truth(truth, opened, **point_options) if truth else []

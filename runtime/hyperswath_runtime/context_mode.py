@@ -29,7 +29,7 @@ class ContextMode:
         self._session = backend.context_session(teacher.graph)
         self._threads = backend.threads
 
-    def prove(self, vectors: ModelTestVectors) -> None:
+    def check_scores(self, vectors: ModelTestVectors) -> None:
         """Raise an error unless the graph reproduces the scores in the model's test vectors."""
         vectors.verify(self.score_tile(vectors.inputs), "Context Mode")
 

@@ -20,7 +20,12 @@ from hyperswath_core.model.model import Model
 from hyperswath_core.model.model_file import load_model
 from hyperswath_core.sensor.bands import Bands
 from hyperswath_core.sensor.calibration import Calibration
-from hyperswath_core.sensor.level import LIMITS_OF_FEW, USUAL_LEVELS, LevelCheck, sample_pixels
+from hyperswath_core.sensor.level import (
+    LEVEL_LIMITS_FEW_PIXELS,
+    PLAUSIBLE_LEVELS,
+    LevelCheck,
+    sample_pixels,
+)
 from hyperswath_core.sensor.resampling import find_resampling
 from hyperswath_runtime.backends.choice import backend_class, choose_backend
 from hyperswath_runtime.context_mode import ContextMode
@@ -51,14 +56,14 @@ class Detector:
     ) -> None:
         self.model, self.calibration = model, calibration or Calibration()
         self.threads = thread_count(threads)
-        student, typical = model.student, model.typical
+        student, typical = model.student, model.band_rms
         self.resampling = find_resampling(
             model.bands, student.bands, student.used, bands or Bands()
         )
         if self.resampling:
             student, typical = (
                 student.resampled(self.resampling),
-                self.resampling.spread_back(typical),
+                self.resampling.approximate_inverse(typical),
             )
             log.warning(
                 "The data's bands differ from the model's, so %d of its %d are resampled to the "
@@ -76,8 +81,10 @@ class Detector:
         # units are right. The full level check runs only if that value is outside these bounds:
         # `_low` and `_high` for a single spectrum, and `_usual_range` for a cube.
         self._brightest_band = int(student.used[typical.argmax()])
-        self._low, self._high = self._raw_values(typical.max() * np.array(LIMITS_OF_FEW[0]))
-        self._usual_range = self._raw_values(typical.max() * np.array(USUAL_LEVELS))
+        self._low, self._high = self._raw_values(
+            typical.max() * np.array(LEVEL_LIMITS_FEW_PIXELS[0])
+        )
+        self._usual_range = self._raw_values(typical.max() * np.array(PLAUSIBLE_LEVELS))
 
     @classmethod
     def load(
@@ -141,7 +148,7 @@ class Detector:
         for part in parts:
             self.check(part.shape, part.dtype)
         if len({(part.shape[1], part.dtype) for part in parts}) != 1:
-            raise InputError("The runs of lines must share one width and one type.")
+            raise InputError("The blocks of lines must share one width and one type.")
         if filled := [part for part in parts if part.size]:
             return self._engine.score(filled)
         return np.empty((sum(map(len, parts)), parts[0].shape[1], len(self.classes)), np.float32)
@@ -200,5 +207,5 @@ class Detector:
     @cached_property
     def _context(self) -> ContextMode:
         mode = ContextMode(self.model.teacher, self._engine, self.resampling)
-        mode.prove(self.model.vectors["context"])
+        mode.check_scores(self.model.vectors["context"])
         return mode

@@ -134,7 +134,7 @@ class StreamFollower:
         if old and old.end is None and old.start == start:
             return
         if old:
-            old.give_up()
+            old.invalidate()
         number = old.number + 1 if old else 1
         self.buffer = StreamBuffer(start, len(header["classes"]), self.memory, number)
         self._last_lines_at, self._next_detection, self._line_after_loss = (

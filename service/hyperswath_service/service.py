@@ -51,7 +51,7 @@ class Service:
         self.sweep = Sweep(self.anomalies, self.detection_log, settings.sweep)
         # The queues are separate, so that the page and the controls work however much scoring
         # waits.
-        self.scoring, self.reading = (
+        self.scoring, self.buffer_reads = (
             WorkQueue("scoring", 8, lower_priority),
             WorkQueue("reading", 16),
         )

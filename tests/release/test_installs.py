@@ -28,6 +28,7 @@ WITH_OLDEST_LIBRARIES = """
     tests/runtime/archive/test_cluster.py::test_a_bad_scene_does_not_stop_the_rest
     tests/runtime/stream/protocol tests/train/evaluation
 """
+TEST_TOOLS = "httpx", "hypothesis", "pytest", "tifffile"
 PAGE = ROOT / "service/hyperswath_service/page"
 
 pytestmark = pytest.mark.slow
@@ -160,7 +161,7 @@ def test_the_oldest_libraries_that_we_accept(wheel, folder):
             bounds |= {f"{each.name}=={s.version}" for s in each.specifier if s.operator == ">="}
     assert len(bounds) > 20
     fresh = Environment(sys.executable, folder)
-    fresh.install(f"hyperswath[dev] @ {wheel.as_uri()}", *sorted(bounds))
+    fresh.install(f"hyperswath[bench,dask,service] @ {wheel.as_uri()}", *TEST_TOOLS, *bounds)
     # Old releases use what their own dependencies have since deprecated, which is no fault of ours.
     words = "-q", "-p", "no:warnings", "-p", "no:cacheprovider", *WITH_OLDEST_LIBRARIES.split()
     subprocess.run([fresh.bin / "python", "-m", "pytest", *words], cwd=ROOT, check=True)

@@ -84,7 +84,7 @@ def test_the_sliding_net_equals_one_bag_at_a_time(neighbours):
     x, scores, valid = (
         v.unfold(0, 5, 1).unfold(1, 5, 1).flatten(3).flatten(0, 1).mT for v in (x, scores, valid)
     )
-    evidence, (taught, both) = teacher.evidence(scores, valid), net.teach(x, scores, valid)
+    evidence, (taught, both) = teacher.evidence(scores, valid), net.run_teacher(x, scores, valid)
     step = refine(taught.sigmoid(), both, valid, None, recipe) - taught.sigmoid()
     wanted = evidence + (evidence / 4).clamp(0, 1) * (taught + step - evidence)
     wanted = wanted.where(valid > 0, torch.nan)[:, 12].reshape(5, 6, 2)

@@ -17,7 +17,7 @@ ENUMS = {
     "ComputeCapability": ["SM89"],
     "Severity": ["ERROR"],
 }
-KINDS = {"tensor(uint8)": np.uint8, "tensor(float)": np.float32}
+STORED_DTYPES = {"tensor(uint8)": np.uint8, "tensor(float)": np.float32}
 uses = set()  # (class, member, the types of the arguments or None for an attribute)
 
 
@@ -155,7 +155,7 @@ class IExecutionContext(Listed):
     def execute_async_v3(self, stream):
         inputs = {}
         for tensor in self._session.get_inputs():
-            kind, shape = np.dtype(KINDS[tensor.type]), self._shapes[tensor.name]
+            kind, shape = np.dtype(STORED_DTYPES[tensor.type]), self._shapes[tensor.name]
             data = ctypes.string_at(self._addresses[tensor.name], kind.itemsize * math.prod(shape))
             inputs[tensor.name] = np.frombuffer(data, kind).reshape(shape)
         (output,), (scores,) = self._session.get_outputs(), self._session.run(None, inputs)

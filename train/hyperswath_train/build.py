@@ -50,7 +50,7 @@ def assemble_model(bags: Bags, points: Sequence[Point], fitted: FittedNetworks, 
     net = fitted.context
     teacher, tile_vectors = export_teacher(net, _test_tile(bags, net.halo), net.halo, net.stride)
     context = ContextMode(teacher, pixel_backend)
-    context.prove(tile_vectors)
+    context.check_scores(tile_vectors)
     thresholds = fit_thresholds(bags, fitted, pixel_backend, context)
     picks, targets = pick_targets(
         bags, points, fitted.guess, pixel_backend, thresholds["pixel"], recipe

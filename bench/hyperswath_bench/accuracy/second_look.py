@@ -43,7 +43,7 @@ def second_look(folders: Sequence[Path], progress: Progress) -> list[Table]:
         if truth.shape != scene.cube.shape[:2]:
             raise InputError(f"In {folder}, truth.npy and test.hdr differ in size.")
         for rate, tally in tallies.items():
-            tally[str(folder)] = judge(model, scene, truth, rate)
+            tally[str(folder)] = count_outcomes(model, scene, truth, rate)
         progress(done, len(folders))
     tables = []
     for rate, tally in tallies.items():
@@ -54,7 +54,7 @@ def second_look(folders: Sequence[Path], progress: Progress) -> list[Table]:
     return tables
 
 
-def judge(model: Model, scene: Scene, truth: Array, rate: float) -> Counter[str]:
+def count_outcomes(model: Model, scene: Scene, truth: Array, rate: float) -> Counter[str]:
     """Run the second look on a scene's detections, and count the outcomes against the truth.
 
     For comparison, the last count is the targets that would be lost by simply raising the threshold

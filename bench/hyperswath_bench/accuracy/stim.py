@@ -13,7 +13,11 @@ from hyperswath_runtime.stim.descriptors import NAMES
 from hyperswath_runtime.stim.fusion import EQUAL, NAMED
 from hyperswath_runtime.stim.scorer import Stim
 from hyperswath_train.evaluation.metrics import auc, nauc
-from hyperswath_train.stim_tuning.labels import by_pseudo_labels, by_truth, scaled_descriptors
+from hyperswath_train.stim_tuning.labels import (
+    label_from_pseudo_labels,
+    label_from_truth,
+    scaled_descriptors,
+)
 from hyperswath_train.stim_tuning.tuning import operating_point
 from hyperswath_train.stim_tuning.weight_search import Solution, measure, search_weights
 
@@ -26,7 +30,7 @@ def stim_accuracy(scenes: Sequence[Scene], truth: Sequence[Sequence[Point]]) -> 
     areas: list[dict[str, float]] = []
     alarms: list[dict[str, object]] = []
     for scene, points in zip(scenes, truth, strict=True):
-        labelled = by_truth(scene.path.name, scene.cube, points)
+        labelled = label_from_truth(scene.path.name, scene.cube, points)
         scored = {
             name: Stim(fusion, scene.calibration, scene.bands).score(scene.cube)
             for name, fusion in NAMED.items()
@@ -74,7 +78,9 @@ def paper_experiment(scene: Scene, seed: int) -> list[Table]:
     The weights are searched and measured on the same scene, with pseudo-labels: the highest scores
     under equal weights count as the anomalies.
     """
-    cases = [by_pseudo_labels(scene.path.name, scaled_descriptors(Stim(EQUAL), scene)).case()]
+    cases = [
+        label_from_pseudo_labels(scene.path.name, scaled_descriptors(Stim(EQUAL), scene)).case()
+    ]
     operating, level = operating_point(EQUAL), operating_point(EQUAL).level
     rows = [_row("equal weights", measure(cases, operating, np.array(EQUAL.weights), level))]
     for count in (1, 2, 3):

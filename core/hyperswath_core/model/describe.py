@@ -17,7 +17,7 @@ def describe_model(model: Model) -> dict[str, str]:
         "bands": f"{student.bands}, of which {len(student.used)} are used",
         "unused bands": describe_band_numbers(np.setdiff1d(np.arange(student.bands), student.used)),
         "wavelengths": describe_wavelengths(model.bands),
-        "level": f"{level_of(model.typical):.4g}",
+        "level": f"{level_of(model.band_rms):.4g}",
         "student": f"{len(student.bias1)} and {len(student.bias2)} hidden units",
         **{name: str(value) for name, value in model.training.items()},
     }

@@ -96,7 +96,7 @@ class Model:
     id: str = ""  # the first digits of the file's checksum; set when the model is loaded
 
     @property
-    def typical(self) -> Array:
+    def band_rms(self) -> Array:
         """Each used band's root mean square in the training data."""
         return np.asarray(np.hypot(self.student.mean, self.spread))
 

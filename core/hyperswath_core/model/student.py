@@ -55,7 +55,7 @@ class Student:
 
     def resampled(self, resampling: Resampling) -> "Student":
         """Return this network adapted to another sensor, by resampling in its first layer."""
-        matrix, mean = resampling.matrix, resampling.spread_back(self.mean)
+        matrix, mean = resampling.matrix, resampling.approximate_inverse(self.mean)
         bias = self.bias1 + self.weight1 @ (matrix @ mean - self.mean)
         weight1, bias1 = (x.astype(np.float32) for x in (self.weight1 @ matrix, bias))
         bands, used = resampling.bands, resampling.used

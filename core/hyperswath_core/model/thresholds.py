@@ -66,7 +66,7 @@ class Thresholds:
         at = [np.interp(np.log(rate), np.log(self.rates), column) for column in self.scores.T]
         return np.array(at, np.float32)
 
-    def tell_if_extrapolated(self, rate: float) -> None:
+    def warn_if_extrapolated(self, rate: float) -> None:
         """Log a warning if there were too few background pixels to measure this rate."""
         if rate * self.pixels < MIN_ALARMS:
             log.warning(

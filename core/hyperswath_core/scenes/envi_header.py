@@ -11,7 +11,6 @@ from hyperswath_core.errors import InputError
 from hyperswath_core.sensor.bands import Bands
 from hyperswath_core.sensor.calibration import Calibration
 from hyperswath_core.sensor.wavelength_units import (
-    NANOMETRES,
     in_nanometres,
 )
 
@@ -19,7 +18,6 @@ LARGEST_HEADER = 16 << 20
 SATURATION = "hyperswath saturation"  # our own field, since ENVI has none for the saturation level
 COMMENT = re.compile(r"^[ \t]*;[^\n}]*", re.M)
 FIELD = re.compile(r"^([^=\n]*)=(?:\s*\{((?:[^{}]|\{[^{}]*\})*)\}|(.*))", re.M)
-NANOMETRES |= {"ang": 0.1, "cm": 1e7, "cent": 1e7, "met": 1e9}
 # A wavelength in a band name from GDAL: `376.44 Nanometers` or `Band 1 (0.4174 Micrometers)`.
 NAMED_CENTRE = re.compile(r"(?:^|\()(\d+\.?\d*) ?(n[ma]\w*|um|micro\w+)\)?$", re.I)
 

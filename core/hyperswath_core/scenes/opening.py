@@ -48,7 +48,7 @@ class SceneOptions:
             self, lambda file: Path(re.sub(PLACEHOLDERS, lambda m: substitutions[m[0]], str(file)))
         )
 
-    def check_for(self, scenes: int) -> None:
+    def check_for_scenes(self, scenes: int) -> None:
         """Raise InputError at once for options that would fail on all of this many scenes."""
         Calibration(scale=1 if self.scale is None else self.scale, saturation=self.saturation)
         check_both_or_neither(self.dark, self.white)

@@ -18,10 +18,10 @@ SAMPLE_SIDE = 12  # `sample_pixels` takes a grid of about this many lines by thi
 MANY_PIXELS = 32  # fewer pixels than this may all belong to one glint or one shadow
 # Limits on the level, as multiples of the training data's, for many pixels and for few. Data
 # outside the first range gets a warning, and data outside the second is refused.
-LIMITS_OF_MANY = (1 / 30, 15), (1 / 1000, 50)
-LIMITS_OF_FEW = (1 / 1000, 50), (0, 300)
+LEVEL_LIMITS_MANY_PIXELS = (1 / 30, 15), (1 / 1000, 50)
+LEVEL_LIMITS_FEW_PIXELS = (1 / 1000, 50), (0, 300)
 # A scene in the wrong units is unlikely to have any pixel within these multiples.
-USUAL_LEVELS = (1 / 20, 4)
+PLAUSIBLE_LEVELS = (1 / 20, 4)
 
 
 def level_of(values: Array) -> Array:
@@ -66,7 +66,9 @@ class LevelCheck:
         # Data is too bright if most pixels are, but too dark only if nearly all are, since water
         # and shadow are common.
         median, p95 = ratios[(len(ratios) - 1) // 2], ratios[len(ratios) * 19 // 20]
-        no_warning, allowed = LIMITS_OF_MANY if len(ratios) >= MANY_PIXELS else LIMITS_OF_FEW
+        no_warning, allowed = (
+            LEVEL_LIMITS_MANY_PIXELS if len(ratios) >= MANY_PIXELS else LEVEL_LIMITS_FEW_PIXELS
+        )
         if p95 >= no_warning[0] and median <= no_warning[1]:
             return
         bright = median > no_warning[1]

@@ -29,7 +29,7 @@ class Resampling:
         """Resample (..., used bands) to (..., wanted bands)."""
         return np.asarray(values @ self.matrix.T.astype(values.dtype))
 
-    def spread_back(self, wanted: Array) -> Array:
+    def approximate_inverse(self, wanted: Array) -> Array:
         """Roughly invert the resampling: estimate the used input bands from the wanted ones."""
         weights = np.abs(self.matrix)
         return np.asarray(wanted @ weights / weights.sum(0), np.float32)

@@ -8,6 +8,7 @@ from hyperswath_core.arrays import Array
 
 # Nanometres per unit, keyed by the start of the unit's name.
 NANOMETRES = {"n": 1.0, "u": 1e3, "\u00b5": 1e3, "\u03bc": 1e3, "mic": 1e3, "mm": 1e6, "mil": 1e6}
+NANOMETRES |= {"ang": 0.1, "cm": 1e7, "cent": 1e7, "met": 1e9}
 LONGEST_NM = 1e7
 
 

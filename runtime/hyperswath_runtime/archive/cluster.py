@@ -21,7 +21,7 @@ from hyperswath_core.errors import HyperswathError, InputError
 from hyperswath_core.files import make_folder
 from hyperswath_runtime.archive.attempts import StepResult
 from hyperswath_runtime.archive.pools import PROBE_FOLDER_PREFIX, StepPool
-from hyperswath_runtime.archive.steps import forget
+from hyperswath_runtime.archive.steps import clear_caches
 from hyperswath_runtime.archive.worker import on_worker
 
 log = logging.getLogger(__name__)
@@ -49,7 +49,7 @@ def cluster_pool(address: str, threads: int | None, output: Path) -> Iterator[St
             cluster = _Cluster(client, address, Path(probe_folder))
             yield StepPool(cluster.submit, cluster.take, cluster.slots, threads or 1, 0)
         with suppress(OSError):  # a worker may be leaving
-            client.run(forget, on_error="ignore")
+            client.run(clear_caches, on_error="ignore")
 
 
 async def _check_listening(address: str) -> None:

@@ -35,7 +35,7 @@ class Archive:
         self.named = set(paths)
         self.several = len(paths) > 1 or paths[0].is_dir()
         self.scenes = find_scenes(paths, output, self._files_for)
-        scene_options.check_for(len(self.scenes))
+        scene_options.check_for_scenes(len(self.scenes))
         check_folder(output)
         if not self.several and (output / START_FILE).exists():
             raise InputError(f"{output} holds a recording, whose own scores these would replace.")

@@ -153,7 +153,7 @@ def _write(plan: ScenePlan, scorer: SceneScorer, strips: Strips) -> SceneResults
     return found
 
 
-def forget() -> None:
+def clear_caches() -> None:
     """Drop the scenes, jobs and references that this process has cached."""
     for cached in (_cached_scorer, _cached_job, _cached_options):
         cached.cache_clear()

@@ -33,14 +33,14 @@ def on_worker(release: str, probe_folder: Path, step: Callable[[], StepResult]) 
             "the model and the results must have the same paths on every worker."
         )
     try:
-        with few_pages(get_worker().memory_manager.memory_limit):
+        with limit_mapped_pages(get_worker().memory_manager.memory_limit):
             return step()
     except OSError as error:  # the client would mistake an OSError for a broken connection
         raise HyperswathError(error_message(error)) from error
 
 
 @contextmanager
-def few_pages(limit_bytes: int | None) -> Iterator[None]:
+def limit_mapped_pages(limit_bytes: int | None) -> Iterator[None]:
     """Release the pages of memory-mapped files whenever the process passes its share of the limit.
 
     Dask counts mapped pages as memory in use, and would pause or kill a worker for them.

@@ -24,7 +24,7 @@ POINTER = types.CPointer(types.float32)
 LONG = ir.IntType(64)
 # The stored types that `convert` reads. One compiled kernel handles all of them, so a camera with
 # another type never waits for the compiler.
-KINDS = tuple(map(np.dtype, ("u1", "<u2", "<i2", "<i4", "<f4", "<f8", ">u2", ">i2", ">f4")))
+STORED_DTYPES = tuple(map(np.dtype, ("u1", "<u2", "<i2", "<i4", "<f4", "<f8", ">u2", ">i2", ">f4")))
 
 
 def viewer(kind: Any) -> Callable[..., Any]:
@@ -170,7 +170,7 @@ def convert(
     at: Any,
     step: Any,
 ) -> Any:
-    """Convert `count` groups of `lanes` values from the type `KINDS[kind]` to float32.
+    """Convert `count` groups of `lanes` values from the type `STORED_DTYPES[kind]` to float32.
 
     The groups start at `address` and are `stride` bytes apart. Each is padded with zeros to a whole
     register, and they are stored at `to[at]`, `to[at + step]` and so on.
@@ -183,7 +183,9 @@ def convert(
         is_partial = builder.zext(builder.icmp_signed("<", lanes, LONG(LANES)), LONG)
         done = builder.append_basic_block()
         switch = builder.switch(builder.add(builder.shl(kind, LONG(1)), is_partial), done)
-        for case, (dtype, mask) in enumerate((d, m) for d in KINDS for m in (None, partial)):
+        for case, (dtype, mask) in enumerate(
+            (d, m) for d in STORED_DTYPES for m in (None, partial)
+        ):
             block = builder.append_basic_block()
             switch.add_case(LONG(case), block)
             builder.position_at_end(block)

@@ -44,7 +44,7 @@ class LineRing:
             self._line_in_slot[slots] = numbers[rows]
         self.stop = first + len(lines)
 
-    def give_up(self) -> None:
+    def invalidate(self) -> None:
         """Mark every line as lost. Call this before the memory is handed to another ring."""
         self.first = NEVER
 

@@ -70,7 +70,7 @@ class StreamBuffer:
     def add_scores(self, first: int, scores: Array, model: str) -> None:
         if self.raw and not (self.scores and self.scores.model == model):
             if self.scores:
-                self.scores.ring.give_up()
+                self.scores.ring.invalidate()
             rest = self.memory[self.raw.nbytes :]
             room = min(self.capacity, len(rest) // (scores[0].nbytes + SLOT_BYTES))
             self.scores = (
@@ -79,11 +79,11 @@ class StreamBuffer:
         if self.scores:
             self.scores.ring.write(first, scores)
 
-    def give_up(self) -> None:
+    def invalidate(self) -> None:
         """Mark every line as lost. Call this before the memory is handed to the next stream."""
         for ring in (self.raw, self.scores and self.scores.ring):
             if ring:
-                ring.give_up()
+                ring.invalidate()
 
     def set_references(self, references: Array, since: int) -> None:
         """Apply these dark and white references from line `since` on, unless they are not new."""

@@ -37,7 +37,9 @@ class StrictRequest(BaseModel):
 class Pixel(StrictRequest):
     line: Index
     sample: Index
-    stream: str = Field("", max_length=64, description="Refuse if the buffer holds another.")
+    stream: str = Field(
+        "", max_length=64, description="The request is refused if the buffer holds another stream."
+    )
 
 
 class Window(Pixel):
@@ -62,7 +64,7 @@ class TileQuery(Window):
 class ScoreQuery(StrictRequest):
     false_alarm_rate: Rate | None = Field(
         None,
-        description="By default the runtime's for Context Mode, and the weights' own for STIM.",
+        description="By default, Context Mode uses the runtime's rate and STIM its weights' rate.",
     )
     picture: bool = Field(False, description="Put the PNG in the JSON answer too.")
 
@@ -73,7 +75,9 @@ class RateChange(StrictRequest):
 
 class ReferenceChange(StrictRequest):
     which: Literal["dark", "white"]
-    lines: int = Field(100, ge=1, le=wire.MAX_LINES, description="To be averaged, not scored.")
+    lines: int = Field(
+        100, ge=1, le=wire.MAX_LINES, description="How many lines to average. They are not scored."
+    )
 
 
 class Switch(StrictRequest):
@@ -86,7 +90,7 @@ class Problem(BaseModel):
 
 
 class Lines(BaseModel):
-    line: int = Field(description="The first.")
+    line: int = Field(description="The first line.")
     lines: int
 
 
@@ -123,14 +127,14 @@ def listed(detections: Iterable[record.Detection]) -> list[Found]:
 class Scored(Lines):
     sample: int
     samples: int
-    model: str | None = Field(description="Context Mode's model.")
-    background: Lines | None = Field(description="What STIM compared a window with.")
+    model: str | None = Field(description="The id of the model that Context Mode used.")
+    background: Lines | None = Field(description="The lines that STIM compared a window with.")
     classes: list[str]
     thresholds: list[float]
     highest: Values
     pixels_invalid: int
     found: int = Field(description="The number of detections.")
-    detections: list[Found] = Field(description="The highest first, up to 10,000.")
+    detections: list[Found] = Field(description="Up to 10,000 of them, the strongest first.")
     picture: str | None = Field(description="A PNG in base64, if it was asked for.")
 
 
@@ -138,8 +142,10 @@ class Detection(_from_record(record.FIELDS)):  # type: ignore[misc]
     id: int
     stream: str
     stream_number: int = Field(description="Rises with each stream, whatever its name.")
-    verdict: Verdict = Field(description="The second look's; `anomaly` comes from the sweep.")
-    reason: str | None = Field(description="Why it was skipped.")
+    verdict: Verdict = Field(
+        description="The second look's verdict, or `anomaly` if the sweep found it."
+    )
+    reason: str | None = Field(description="Why the second look skipped it.")
     context_score: float | None
     context_threshold: float | None
     has_picture: bool = Field(description="Whether its picture and spectrum are kept.")
@@ -155,7 +161,9 @@ class Spectrum(BaseModel):
     sample: int
     wavelength_nm: Wavelengths
     values: Values
-    scores: Values | None = Field(None, description="Pixel Mode's, one per class, where held.")
+    scores: Values | None = Field(
+        None, description="Pixel Mode's score for each class, if the buffer has it."
+    )
 
 
 class Extent(Lines):
@@ -168,7 +176,7 @@ class Extent(Lines):
     size_bytes: int
     capacity_lines: int
     margin: int = Field(description="The most lines that scoring needs to each side of a window.")
-    gaps: list[Gap] = Field(description="The latest 1,000.")
+    gaps: list[Gap] = Field(description="The latest 1,000 gaps.")
 
 
 class ModelFacts(BaseModel):
@@ -186,12 +194,18 @@ class Status(BaseModel):
     stream_number: int | None
     samples: int | None
     lines_per_s: float
-    model: str = Field(description="The service's; a warning says if the runtime's differs.")
+    model: str = Field(
+        description="The service's model. A warning says if the runtime has another."
+    )
     sweep: bool
-    warnings: list[str] = Field(description="The service's and the runtime's.")
-    counts: dict[str, int] = Field(description="The service's, since it began.")
-    open_detections: list[Found] = Field(description="Those that have gone on for over a second.")
-    runtime: dict[str, Any] | None = Field(description="Its `status` message, while it answers.")
+    warnings: list[str] = Field(description="Warnings from the service and the runtime.")
+    counts: dict[str, int] = Field(description="The service's counters since it started.")
+    open_detections: list[Found] = Field(
+        description="Detections that have been growing for over a second."
+    )
+    runtime: dict[str, Any] | None = Field(
+        description="The runtime's latest `status` message; null if it is not answering."
+    )
 
 
 class Health(BaseModel):

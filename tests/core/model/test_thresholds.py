@@ -18,9 +18,9 @@ def test_a_flat_background_still_gives_rising_thresholds():
 
 def test_the_user_is_told_only_of_a_rate_that_was_not_measured(caplog):
     fitted = Thresholds.fit(np.random.default_rng(0).normal(size=(5000, 1)))
-    fitted.tell_if_extrapolated(1e-2)
+    fitted.warn_if_extrapolated(1e-2)
     assert not caplog.text
-    fitted.tell_if_extrapolated(1e-4)
+    fitted.warn_if_extrapolated(1e-4)
     assert "0.0001 is extrapolated" in caplog.text
 
 

@@ -12,7 +12,7 @@ from hyperswath_bench.speed.local_cluster import local_cluster
 from hyperswath_core import RELEASE
 from hyperswath_core.errors import HyperswathError
 from hyperswath_core.scenes.opening import open_scene
-from hyperswath_runtime.archive.worker import few_pages, on_worker
+from hyperswath_runtime.archive.worker import limit_mapped_pages, on_worker
 from support.archives import DETECT, REFERENCES, SLOW, STIM, contents, go_on, under_way
 from support.commands import hyperswath
 from support.stream import until
@@ -98,7 +98,7 @@ def test_mapped_pages_go_after_a_step_and_near_the_limit(campaign, limit):
     def resident():
         return sum(m.rss for m in psutil.Process().memory_maps() if m.path.endswith("long.img"))
 
-    with few_pages(limit):
+    with limit_mapped_pages(limit):
         assert cube.max()
         until(lambda: resident() == 0 if limit else resident() >= cube.nbytes)
     assert resident() == 0

@@ -111,7 +111,7 @@ def test_references_that_change_under_a_run_are_never_mixed(campaign, model, tmp
     )
     assert len(pickle.dumps(plan)) < 5000  # nothing that was loaded travels
     os.utime(tmp_path / "white.img", (1e9, 1e9))
-    steps.forget()  # as on a worker that has just joined
+    steps.clear_caches()  # as on a worker that has just joined
     with pytest.raises(InputError, match="changed while"):
         steps.score_strip(plan, strips[0])
 

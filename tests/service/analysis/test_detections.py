@@ -10,7 +10,7 @@ from PIL import Image
 from prometheus_client.parser import text_string_to_metric_families
 
 from hyperswath import Detector
-from hyperswath_bench.accuracy.second_look import judge
+from hyperswath_bench.accuracy.second_look import count_outcomes
 from hyperswath_core.scenes.scene import Scene
 from hyperswath_runtime.detections.record import Detection
 from hyperswath_runtime.stim.fusion import DEFAULT
@@ -55,7 +55,9 @@ def test_the_benchmark_counts_what_is_removed_and_lost(model, flight, reflectanc
     truth = np.zeros(reflectance.shape[:2], int)
     truth[tuple(flight.targets[:2, :2].T)] = 1, 2  # so that the others count as false alarms
     keeping, rejecting = (
-        judge(with_context_thresholds(model, shift), Scene(tmp_path, reflectance), truth, 1e-4)
+        count_outcomes(
+            with_context_thresholds(model, shift), Scene(tmp_path, reflectance), truth, 1e-4
+        )
         for shift in (-1e4, 1e4)
     )
     assert (keeping["found"], keeping["lost"], keeping["removed"]) == (2, 0, 0)

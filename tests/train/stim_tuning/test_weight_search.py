@@ -49,7 +49,7 @@ def test_a_weight_can_be_held_at_zero():
 def test_a_searched_threshold_rescues_scores_that_never_reach_a_half():
     made = case(0)
     low = TuningCase("low", made.targets / 4, made.starts, made.background / 4, made.sample / 4)
-    tuning = tune_weights(EQUAL, [low], [low], search_level=True)
+    tuning = tune_weights(EQUAL, [low], [low], search_threshold=True)
     assert tuning.search.front[0].utility > 0.9
     assert tuning.chosen.threshold == pytest.approx(0.125, abs=0.02)
 

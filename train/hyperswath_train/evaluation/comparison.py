@@ -49,7 +49,7 @@ def evaluate(
     lines, samples, _ = scene.cube.shape
     marked = by_class(truth, model.classes)
     thresholds = {name: model.thresholds[mode].at(rate) for mode, name in MODES.items()}
-    model.thresholds["pixel"].tell_if_extrapolated(rate)
+    model.thresholds["pixel"].warn_if_extrapolated(rate)
     maps: dict[str, Array] = {}
     for name, strip, scores in _strips(model, scene, list(marked), progress):
         if name not in maps:

@@ -43,7 +43,7 @@ class ContextNet(nn.Module):
         bags = members_of(corners_of(lines, samples, self.stride), samples)
         x, valid = (values[bags] for values in self.standardise(tile))
         scores = self.student(x)
-        teacher_scores, laplacian_sum = self.teach(x, scores, valid)
+        teacher_scores, laplacian_sum = self.run_teacher(x, scores, valid)
         refined = refine(
             _log_sigmoid(teacher_scores).exp(), laplacian_sum, valid, None, self.recipe
         )
@@ -61,7 +61,7 @@ class ContextNet(nn.Module):
         centred = torch.where(invalid, 0.0, spectra - self.mean)
         return centred @ self.transform, (~invalid).to(tile.dtype)
 
-    def teach(
+    def run_teacher(
         self, x: Tensor, scores: Tensor, valid: Tensor, members: Members = ...
     ) -> tuple[Tensor, Tensor]:
         """Return the teacher's log-odds for these bags, and the sum of their two Laplacians."""

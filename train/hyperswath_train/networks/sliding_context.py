@@ -72,7 +72,7 @@ class SlidingContextNet(ContextNet):
         bags = members_of(corners_of(lines, samples, 1)[likely], samples)
         pixels, members = _distinct(bags, x.shape[0])
         valid = valid[bags]
-        teacher_scores, laplacian_sum = self.teach(x[pixels], scores[bags], valid, members)
+        teacher_scores, laplacian_sum = self.run_teacher(x[pixels], scores[bags], valid, members)
         posterior = teacher_scores.sigmoid()
         refined = refine(posterior, laplacian_sum, valid, None, self.recipe)
         # The change that refinement makes is added to the log-odds. Averaging probabilities, as the

@@ -78,7 +78,7 @@ def scaled_descriptors(stim: Stim, scene: Scene) -> Array:
     return baseline.scaling(descriptors)
 
 
-def by_truth(name: str, descriptors: Array, points: Sequence[Point]) -> LabelledScene:
+def label_from_truth(name: str, descriptors: Array, points: Sequence[Point]) -> LabelledScene:
     """Label a scene from the user's points and regions.
 
     Every pixel of a region is a target. A point is one target, somewhere within its error.
@@ -92,7 +92,7 @@ def by_truth(name: str, descriptors: Array, points: Sequence[Point]) -> Labelled
     return LabelledScene(name, descriptors, objects, background, np.ones(shape, bool))
 
 
-def by_pseudo_labels(name: str, descriptors: Array) -> LabelledScene:
+def label_from_pseudo_labels(name: str, descriptors: Array) -> LabelledScene:
     """Label a scene as the paper does: the top scores under equal weights are the anomalies."""
     scores = descriptors.mean(-1)
     top = scores >= np.nanquantile(scores, 1 - PSEUDO_SHARE)
@@ -100,7 +100,9 @@ def by_pseudo_labels(name: str, descriptors: Array) -> LabelledScene:
     return LabelledScene(name, descriptors, objects, ~top, np.ones_like(top))
 
 
-def by_implants(name: str, stim: Stim, scene: Scene, rng: np.random.Generator) -> LabelledScene:
+def label_from_implants(
+    name: str, stim: Stim, scene: Scene, rng: np.random.Generator
+) -> LabelledScene:
     """Implant anomalies in a copy of the scene, and label that copy."""
     cube, implant_ids = implant(scene, rng)
     descriptors = scaled_descriptors(stim, Scene(scene.path, cube, Bands(), Calibration()))

@@ -19,9 +19,9 @@ from hyperswath_runtime.stim.scorer import Stim
 from hyperswath_train.evaluation.metrics import auc, nauc
 from hyperswath_train.stim_tuning.labels import (
     LabelledScene,
-    by_implants,
-    by_pseudo_labels,
-    by_truth,
+    label_from_implants,
+    label_from_pseudo_labels,
+    label_from_truth,
     scaled_descriptors,
 )
 from hyperswath_train.stim_tuning.weight_plot import plot_front
@@ -115,13 +115,13 @@ def make_cases(
         pseudo: LabelledScene | None = None
         if truth or (pseudo_labels and not is_held):
             descriptors = scaled_descriptors(stim, scene)
-            pseudo = by_pseudo_labels(name, descriptors) if pseudo_labels else None
+            pseudo = label_from_pseudo_labels(name, descriptors) if pseudo_labels else None
         if pseudo and len(scenes) >= PARTS and not is_held:
             labelled = pseudo
         elif truth:
-            labelled = by_truth(name, descriptors, truth[k])
+            labelled = label_from_truth(name, descriptors, truth[k])
         else:
-            labelled = by_implants(name, stim, scene, rng)
+            labelled = label_from_implants(name, stim, scene, rng)
         if len(scenes) >= PARTS:
             (held if is_held else searched).append(labelled.case())
         else:
@@ -136,28 +136,28 @@ def make_cases(
     return searched, held
 
 
-def operating_point(fusion: Fusion, search_level: bool = False) -> OperatingPoint:
+def operating_point(fusion: Fusion, search_threshold: bool = False) -> OperatingPoint:
     """Return the rule that sets the threshold: a fixed value, or a false-alarm rate.
 
-    With `search_level`, the search may also vary that value or rate.
+    With `search_threshold`, the search may also vary that value or rate.
     """
     if fusion.threshold is not None:
         return OperatingPoint(
-            lambda _, __, level: level, fusion.threshold, (0, 1) if search_level else None
+            lambda _, __, level: level, fusion.threshold, (0, 1) if search_threshold else None
         )
 
     def threshold(case: TuningCase, weights: Array, level: float) -> float:
         return float(fit_tail(weights.astype(np.float32) @ case.sample).at(10**level)[0])
 
     level = float(np.log10(fusion.false_alarm_rate))
-    return OperatingPoint(threshold, level, LOG_RATES if search_level else None)
+    return OperatingPoint(threshold, level, LOG_RATES if search_threshold else None)
 
 
 def tune_weights(
     start: Fusion,
     searched: Sequence[TuningCase],
     held: Sequence[TuningCase],
-    search_level: bool = False,
+    search_threshold: bool = False,
     seed: int = 0,
     progress: Progress = no_progress,
 ) -> TuningResult:
@@ -165,7 +165,7 @@ def tune_weights(
 
     The new weights are recommended if neither utility nor AUC falls on the held-out cases.
     """
-    operating, weights = operating_point(start, search_level), np.array(start.weights)
+    operating, weights = operating_point(start, search_threshold), np.array(start.weights)
     search = search_weights(searched, operating, weights, seed, progress)
     at_start, best = measure(searched, operating, weights, operating.level), search.front[0]
     # Compare both at the same false-alarm rate, so that only the weights differ. The paper's fixed

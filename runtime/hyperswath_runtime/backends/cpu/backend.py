@@ -14,7 +14,7 @@ from hyperswath_runtime.backends.base import BATCH_PIXELS, Backend
 from hyperswath_runtime.backends.cpu.lines_kernel import JOB, score_lines, scratch_size
 from hyperswath_runtime.backends.cpu.packing import Network, address
 from hyperswath_runtime.backends.cpu.spectrum_kernel import score_spectrum
-from hyperswath_runtime.simd.memory import KINDS
+from hyperswath_runtime.simd.memory import STORED_DTYPES
 
 PIXELS_PER_THREAD = 512  # scoring fewer pixels takes less time than waking another thread
 FLOAT32 = np.dtype(np.float32)
@@ -26,7 +26,7 @@ class NumbaBackend(Backend):
         self._network = Network(student, calibration)
         self._classes = student.classes
         self._scratch_size = scratch_size(student.bands, len(student.bias1), len(student.bias2))
-        self._limits = {kind: calibration.limits(kind) for kind in KINDS if kind.isnative}
+        self._limits = {kind: calibration.limits(kind) for kind in STORED_DTYPES if kind.isnative}
         self._local = threading.local()
         self._pool = ThreadPoolExecutor(max(1, threads - 1), "hyperswath-kernel")
 
@@ -88,7 +88,7 @@ class NumbaBackend(Backend):
         )
         first = parts[0]
         sizes = (address(line_addresses), len(line_addresses), first.shape[1], address(scores))
-        layout = (KINDS.index(first.dtype), first.itemsize, *_strides(first))
+        layout = (STORED_DTYPES.index(first.dtype), first.itemsize, *_strides(first))
         job = np.array((0, *sizes, *layout, *limits), JOB)
         helper_count = (
             min(self.threads, len(line_addresses) * first.shape[1] // PIXELS_PER_THREAD) - 1
@@ -121,4 +121,4 @@ def _strides(lines: Array) -> tuple[int, int]:
 
 def _kernel_can_read(lines: Array) -> bool:
     """Return whether the kernel supports the type, and the samples or the bands are contiguous."""
-    return lines.dtype in KINDS and lines.itemsize in _strides(lines)
+    return lines.dtype in STORED_DTYPES and lines.itemsize in _strides(lines)

@@ -38,7 +38,8 @@ STRIP = 128 // LANES
 
 # A JOB describes the lines to score and where their scores go. `claimed` counts the pieces that
 # threads have taken. It is the first field, so the record's address is also the counter's address.
-# `starts` points to an array with the address of each line. `kind` is an index into KINDS. Strides
+# `starts` points to an array with the address of each line. `kind` is an index into STORED_DTYPES.
+# Strides
 # are in bytes, and one of the two equals `itemsize`.
 JOB = np.dtype(
     [(name, "i8") for name in ("claimed", "starts", "lines", "samples", "scores")]

@@ -20,6 +20,7 @@ class Handle(ctypes.c_void_p):
     """A stream, graph or device address. The driver frees it when this object is collected."""
 
     owner: object  # an object that must stay alive as long as this handle
+    native: Any = None  # the bindings' own object, which they accept twice as fast as a number
 
     def __int__(self) -> int:
         return self.value or 0
@@ -90,10 +91,10 @@ class Gpu:
         The driver reads pinned memory later, but copies other memory to a buffer of its own at
         once.
         """
-        self._call(self._cuda.cuMemcpyHtoDAsync, int(target), source, size, int(stream))
+        self._call(self._cuda.cuMemcpyHtoDAsync, target.native, source, size, stream.native)
 
     def wait(self, stream: Handle) -> None:
-        self._call(self._cuda.cuStreamSynchronize, int(stream))
+        self._call(self._cuda.cuStreamSynchronize, stream.native or int(stream))
 
     def capture(self, work: Work, stream: Handle) -> Work:
         """Record `work` as one CUDA graph, and return a function that launches the graph."""
@@ -107,7 +108,7 @@ class Gpu:
             graph = self._call(cuda.cuStreamEndCapture, int(stream))
         ready = self._create(cuda.cuGraphInstantiate, cuda.cuGraphExecDestroy, graph, 0)
         self._call(cuda.cuGraphDestroy, graph)
-        return lambda: self._call(cuda.cuGraphLaunch, int(ready), int(stream))
+        return lambda: self._call(cuda.cuGraphLaunch, ready.native, stream.native)
 
     def load(
         self, cubin: bytes, name: str, threads: int, shared_bytes: int
@@ -134,7 +135,8 @@ class Gpu:
         return launch
 
     def _create(self, make: Any, release: Any, *arguments: Any) -> Handle:
-        handle = Handle(int(self._call(make, *arguments)))
+        handle = Handle(int(native := self._call(make, *arguments)))
+        handle.native = native
         weakref.finalize(handle, self._release, release, int(handle)).atexit = False
         return handle
 

@@ -32,7 +32,7 @@ class ScoringSetup:
         """Raise InputError for an invalid false-alarm rate, and report an extrapolated one."""
         thresholds = self.model.thresholds["pixel"]
         thresholds.at(self.false_alarm_rate)
-        thresholds.tell_if_extrapolated(self.false_alarm_rate)
+        thresholds.warn_if_extrapolated(self.false_alarm_rate)
 
     def references(self, start: wire.Start) -> list[Array | None]:
         """Return the dark and white references for this stream, with None for a missing one."""

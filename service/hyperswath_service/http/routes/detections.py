@@ -11,9 +11,16 @@ from msgspec.structs import asdict
 from pydantic import Field
 
 from hyperswath_service.analysis.detection_log import LogEntry, Verdict
-from hyperswath_service.http.bodies import PNG
-from hyperswath_service.http.routes.common import TheService, binary, problems
-from hyperswath_service.http.schemas import Count, Detection, DetectionPage, Spectrum, StrictRequest
+from hyperswath_service.http.bodies import JSON, PNG
+from hyperswath_service.http.routes.common import Responses, TheService, binary, problems
+from hyperswath_service.http.schemas import (
+    Count,
+    Detection,
+    DetectionPage,
+    Problem,
+    Spectrum,
+    StrictRequest,
+)
 from hyperswath_service.http.scored_tile import as_numbers
 from hyperswath_service.refusal import Refusal
 
@@ -21,11 +28,17 @@ router = APIRouter(tags=["Detections"])
 Id = Annotated[int, Path(ge=1, le=2**53)]
 LOOKUP_PROBLEMS = problems("not_found", "bad_input")
 FEED_POLL_S, MOST_EVENTS_PER_POLL = 0.1, 200
+# FastAPI would describe a `model` as an event stream too, though errors are sent as JSON.
+PROBLEM = {JSON: {"schema": {"$ref": f"#/components/schemas/{Problem.__name__}"}}}
+FEED_PROBLEMS: Responses = {
+    status: {"description": described["description"], "content": PROBLEM}
+    for status, described in problems("bad_input", "busy").items()
+}
 
 
 class PageQuery(StrictRequest):
-    before: Count | None = Field(None, description="Only those with a lower id.")
-    verdict: list[Verdict] = Field([], description="Only those with one of these.")
+    before: Count | None = Field(None, description="List only detections with a lower id.")
+    verdict: list[Verdict] = Field([], description="List only detections with these verdicts.")
     limit: int = Field(100, ge=1, le=500)
 
 
@@ -33,7 +46,7 @@ class PageQuery(StrictRequest):
 async def recent_detections(
     page: Annotated[PageQuery, Query()], service: TheService
 ) -> DetectionPage:
-    """The latest 2,000, the newest first."""
+    """List the latest 2,000 detections, the newest first."""
     entries = [
         entry
         for entry in service.detection_log.newest_first()
@@ -48,7 +61,7 @@ async def recent_detections(
 
 @router.get("/v1/detections/{id}", responses=LOOKUP_PROBLEMS)
 async def detection(id: Id, service: TheService) -> Detection:
-    """One, as it stands."""
+    """Get one detection, with its current verdict."""
     return _to_schema(service.detection_log.get(id))
 
 
@@ -58,7 +71,7 @@ async def detection(id: Id, service: TheService) -> Detection:
     responses=LOOKUP_PROBLEMS | binary("25 x 25 pixels, with the peak in the middle.", PNG),
 )
 async def detection_picture(id: Id, service: TheService) -> Response:
-    """Its surroundings in colour. It outlasts the buffer."""
+    """Get a colour picture around a detection. It is kept after the lines leave the buffer."""
     if not (content := service.detection_log.get(id).picture):
         raise Refusal("not_found", f"Detection {id} has no picture.")
     return Response(content, media_type=PNG)
@@ -66,7 +79,7 @@ async def detection_picture(id: Id, service: TheService) -> Response:
 
 @router.get("/v1/detections/{id}/spectrum", responses=LOOKUP_PROBLEMS)
 async def detection_spectrum(id: Id, service: TheService) -> Spectrum:
-    """Its peak's spectrum. It outlasts the buffer."""
+    """Get the spectrum at a detection's peak. It is kept after the lines leave the buffer."""
     entry = service.detection_log.get(id)
     if entry.spectrum is None:
         raise Refusal("not_found", f"Detection {id} has no spectrum.")
@@ -89,14 +102,14 @@ async def _feed_place(service: TheService) -> AsyncIterator[None]:
     "/v1/feed",
     response_class=EventSourceResponse,
     response_description="Each event's data is a Detection.",
-    responses=problems("bad_input", "busy"),
+    responses=FEED_PROBLEMS,
     dependencies=[Depends(_feed_place)],
 )
 async def feed(
     service: TheService,
-    last_event_id: Annotated[int, Header(ge=0, description="Go on after this event.")] = 0,
+    last_event_id: Annotated[int, Header(ge=0, description="Resume after this event.")] = 0,
 ) -> AsyncIterator[ServerSentEvent]:
-    """Server-sent events: those that are kept, then each as it is found and as it is judged."""
+    """Follow detections as server-sent events: first the kept ones, then each new one or verdict."""
     log = service.detection_log
     # An id above the log's revision dates from before the service restarted, so send everything.
     revision = last_event_id if last_event_id <= log.revision else 0

@@ -31,7 +31,7 @@ async def extent(service: TheService) -> Extent:
     with suppress(Refusal):
         teacher = service.model().teacher
     start, lines = buffer.start, buffer.lines
-    gaps = await service.reading.run(lambda: buffer.gaps(lines))
+    gaps = await service.buffer_reads.run(lambda: buffer.gaps(lines))
     return Extent(
         line=lines.start,
         lines=len(lines),
@@ -64,7 +64,7 @@ async def extent(service: TheService) -> Extent:
 async def tile(
     request: Request, window: Annotated[TileQuery, Query()], service: TheService
 ) -> Response:
-    """A window's data."""
+    """Get a window of the buffer, as an array or a colour picture."""
     kind = negotiate(request, NPY) if window.values == "scores" else negotiate(request, NPY, PNG)
     buffer = service.follower.buffer_of(window.stream)
 
@@ -78,15 +78,15 @@ async def tile(
         values = found.cube if window.values == "raw" else found.by_band()
         return Response(as_npy(values), media_type=NPY)
 
-    return await service.reading.run(job)
+    return await service.buffer_reads.run(job)
 
 
 @router.get("/v1/spectrum", responses=problems(*WINDOW_CAUSES))
 async def spectrum(pixel: Annotated[Pixel, Query()], service: TheService) -> Spectrum:
-    """One pixel, in the model's units."""
+    """Get one pixel's spectrum, in the model's units."""
     buffer = service.follower.buffer_of(pixel.stream)
     at = range(pixel.line, pixel.line + 1), range(pixel.sample, pixel.sample + 1)
-    values = await service.reading.run(lambda: buffer.window(*at).by_band()[0, 0])
+    values = await service.buffer_reads.run(lambda: buffer.window(*at).by_band()[0, 0])
     scores = None
     with suppress(Refusal):
         scores = as_numbers(buffer.pixel_scores(*at)[0][0, 0])
@@ -113,14 +113,14 @@ async def spectrum(pixel: Annotated[Pixel, Query()], service: TheService) -> Spe
 )
 async def waterfall(
     service: TheService,
-    line: Annotated[int, Query(ge=0, le=2**53, description="The first that is wanted.")] = 0,
+    line: Annotated[int, Query(ge=0, le=2**53, description="The first line wanted.")] = 0,
 ) -> Response:
-    """The newest lines, as many as a screen shows."""
+    """Get a colour picture of the newest lines, up to 2,048 of them."""
     buffer = service.follower.buffer_of("")
     width, held = buffer.start.samples, buffer.lines
     lines = overlap(held, range(line, held.stop))[-min(WATERFALL_LINES, MAX_PIXELS // width) :]
     if not lines:
         return Response(status_code=204)
-    content = await service.reading.run(lambda: picture(buffer, lines, range(width)))
+    content = await service.buffer_reads.run(lambda: picture(buffer, lines, range(width)))
     headers = {"Hyperswath-Line": str(lines.start), "Hyperswath-Stream": str(buffer.number)}
     return Response(content, headers=headers | {"Cache-Control": "no-store"}, media_type=PNG)

@@ -101,5 +101,5 @@ async def _answer(
     lines, samples = window.spans(buffer.start.samples)
     with service.scoring.place(buffer.size_of(lines, samples, margin)):
         # Copy the window now, or its lines could leave the buffer while the job waits its turn.
-        tile = await service.reading.run(lambda: buffer.window(lines, samples, margin))
+        tile = await service.buffer_reads.run(lambda: buffer.window(lines, samples, margin))
         return await service.scoring.run_in_place(lambda: job(tile, buffer))

@@ -100,7 +100,7 @@ def test_an_interrupted_call_spoils_no_later_one(triton):
     assert_right(backend, [raw[2:3], raw[3:]])
 
 
-def test_a_pinned_batch_that_comes_again_is_one_graph_on_each_lane(triton, monkeypatch):
+def test_a_pinned_batch_that_comes_again_is_one_graph_on_each_queue(triton, monkeypatch):
     raw, calibration = raw_lines(4, 801, 3)
     backend, replays = triton(random_student(3), calibration, 1), []
     (pinned := pinned_like(backend.gpu, raw, BIL))[...] = raw

@@ -21,7 +21,7 @@ CPU = "CPUExecutionProvider"
 def test_context_mode_is_as_on_the_cpu(name, trained, reflectance, monkeypatch, tmp_path):
     kinds = engine_class(name, monkeypatch, tmp_path), OnnxBackend
     ours, cpu = (ContextMode(trained.teacher, k(trained.student, Calibration(), 2)) for k in kinds)
-    ours.prove(trained.vectors["context"])
+    ours.check_scores(trained.vectors["context"])
     part = slice(0, 73), slice(0, reflectance.shape[1])
     scores = (mode.score(reflectance, Calibration(), *part) for mode in (ours, cpu))
     assert probability_error(*scores) < 10 * trained.vectors["context"].tolerance
