@@ -109,7 +109,7 @@ async def feed(
     service: TheService,
     last_event_id: Annotated[int, Header(ge=0, description="Resume after this event.")] = 0,
 ) -> AsyncIterator[ServerSentEvent]:
-    """Follow detections as server-sent events: first the kept ones, then each new one or verdict."""
+    """Follow detections as server-sent events: the kept ones, then each new one or verdict."""
     log = service.detection_log
     # An id above the log's revision dates from before the service restarted, so send everything.
     revision = last_event_id if last_event_id <= log.revision else 0
