@@ -16,6 +16,9 @@ from hyperswath_core.model.thresholds import Thresholds
 from hyperswath_core.sensor.bands import Bands
 
 Mode = Literal["pixel", "context"]
+# What a model's targets have in common: one spectrum; only that they stand out; or a material that
+# covers wide areas, such as a crop.
+TargetKind = Literal["alike", "unlike", "patch"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,6 +81,27 @@ class TargetPick(TypedDict):
 
 
 @dataclass(frozen=True, eq=False)
+class AdaptationPrior:
+    """What training leaves so that the model can adapt to another flight's light and ground.
+
+    Spectra are in the used bands. `teacher` is Context Mode for adapted scores. After the used
+    bands, its `tile` has one more channel for each class: Pixel Mode's score less a floor. Only
+    pixels whose evidence is above zero go through the hypergraph network.
+    """
+
+    kind: TargetKind
+    covariance: Array  # float64, of the training background around `student.mean`
+    # (exemplars, bands): how the targets differ from that mean. Each class's first is its average.
+    exemplars: Array
+    exemplar_classes: Array  # (exemplars,): an index into the model's classes, ascending
+    marked: Array  # (spectra, bands): the marked targets as they were seen
+    marked_classes: Array
+    teacher: TeacherGraph
+    teacher_vectors: ModelTestVectors
+    rim_weight: float  # the share of the surrounding scores that the teacher takes off a pixel's
+
+
+@dataclass(frozen=True, eq=False)
 class Model:
     classes: tuple[str, ...]
     bands: Bands
@@ -93,6 +117,7 @@ class Model:
     # (classes, bags, 25, used bands), padded with NaN. A bag is a 5 x 5 patch of pixels. These are
     # bags at the marked targets, from which `evaluate` fits its baseline detectors.
     examples: Array = field(default_factory=lambda: np.empty((0, 0, 0, 0), np.float32))
+    adaptation: AdaptationPrior | None = None  # None in format 1, and for the `paper` recipe
     id: str = ""  # the first digits of the file's checksum; set when the model is loaded
 
     @property

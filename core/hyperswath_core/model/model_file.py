@@ -13,13 +13,13 @@ import numpy as np
 
 from hyperswath_core.errors import InputError
 from hyperswath_core.files import atomic_path
-from hyperswath_core.model.model import Mode, Model, ModelTestVectors, TeacherGraph
+from hyperswath_core.model.model import AdaptationPrior, Mode, Model, ModelTestVectors, TeacherGraph
 from hyperswath_core.model.student import Student
 from hyperswath_core.model.thresholds import Thresholds
 from hyperswath_core.sensor.bands import Bands
 
 FORMAT = "hyperswath-model"
-VERSION = 1
+VERSION = 2  # it added `adaptation`
 MAX_BYTES = 256 << 20
 MANIFEST, CHECKSUMS = "manifest.json", "checksums.json"
 
@@ -113,5 +113,14 @@ def _read(archive: zipfile.ZipFile, source: str) -> Model:
         training=stored["training"],
         picks=stored["picks"],
         examples=stored["examples"],
+        adaptation=_adaptation(stored.get("adaptation")),
         id=hashlib.sha256(checksums).hexdigest()[:12],
     )
+
+
+def _adaptation(stored: dict[str, Any] | None) -> AdaptationPrior | None:
+    if stored is None:
+        return None
+    teacher = TeacherGraph(**stored.pop("teacher"))
+    vectors = ModelTestVectors(**stored.pop("teacher_vectors"))
+    return AdaptationPrior(**stored, teacher=teacher, teacher_vectors=vectors)
