@@ -3,6 +3,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 import torch
 from hypothesis import given, settings
@@ -12,9 +13,11 @@ from hyperswath import Detector
 from hyperswath_core.labels.points import Point
 from hyperswath_core.model.model import probability_error
 from hyperswath_core.scenes.scene import Scene
+from hyperswath_export.teacher_graph import export_teacher
 from hyperswath_train.build import assemble_model
 from hyperswath_train.data.bags import make_bags
 from hyperswath_train.fitting.fit import fit
+from hyperswath_train.networks.adapted_context import AdaptedContextNet
 from hyperswath_train.networks.refinement import refine
 from hyperswath_train.networks.sliding_context import SlidingContextNet
 from hyperswath_train.networks.student import StudentNet
@@ -62,17 +65,36 @@ def test_a_blank_tile_is_nan_and_spoils_no_other(trained, reflectance):
     assert probability_error(scores[60:], trained[0].context(cube[60:])) < 2e-4
 
 
-@pytest.mark.parametrize("neighbours", [0, 8])
-def test_the_sliding_net_equals_one_bag_at_a_time(neighbours):
-    """With a number of bands that needs padding, and a floor that some pixels are under."""
+def untrained_net(recipe, kind="alike"):
+    """Return a two-class net with a number of bands that needs padding, and its matched filters."""
     torch.manual_seed(0)
-    recipe, bands = replace(DEFAULT, spatial_neighbours=neighbours), 7
-    teacher, student = Teacher(bands, 2, recipe), StudentNet(bands, 2, recipe)
+    bands = 7
+    teacher, student = Teacher(bands, 2, recipe, kind), StudentNet(bands, 2, recipe)
     teacher.spill += torch.tensor([0.1, 0.5])
     filters, background = torch.randn(bands, 2), torch.randn(9, 25, bands)
     net = SlidingContextNet(teacher, student, np.zeros(bands), np.eye(bands), filters, background)
-    net.double().requires_grad_(False).floor.zero_()
-    tile = torch.randn(17, 18, bands, dtype=torch.float64)
+    return net.eval().requires_grad_(False), filters
+
+
+def one_bag_at_a_time(net, x, scores, valid):
+    """Return the log-odds of each bag's middle pixel with the floor at zero, and its evidence."""
+    size = x.shape[0] - 4, x.shape[1] - 4
+    x, scores, valid = (
+        v.unfold(0, 5, 1).unfold(1, 5, 1).flatten(3).flatten(0, 1).mT for v in (x, scores, valid)
+    )
+    evidence = net.teacher.evidence(scores, valid)
+    taught, both = net.run_teacher(x, scores, valid)
+    step = refine(taught.sigmoid(), both, valid, None, net.recipe) - taught.sigmoid()
+    wanted = evidence + (evidence / 4).clamp(0, 1) * (taught + step - evidence)
+    return wanted.where(valid > 0, torch.nan)[:, 12].reshape(*size, 2), evidence[:, 12]
+
+
+@pytest.mark.parametrize("neighbours", [0, 8])
+def test_the_sliding_net_equals_one_bag_at_a_time(neighbours):
+    """With a floor that some pixels are under."""
+    net, filters = untrained_net(replace(DEFAULT, spatial_neighbours=neighbours))
+    net.double().floor.zero_()
+    tile = torch.randn(17, 18, net.bands, dtype=torch.float64)
     tile[::4, 1::3] = torch.nan
 
     around = tile.unfold(0, 9, 1).unfold(1, 9, 1).clone()
@@ -80,16 +102,36 @@ def test_the_sliding_net_equals_one_bag_at_a_time(neighbours):
     x, valid = tile[4:-4, 4:-4].nan_to_num(), tile[4:-4, 4:-4, :1].isfinite().double()
     residual = x - around.nanmean((-2, -1))
     power = residual.square().mean(-1, keepdim=True) + 1e-2
-    scores = student(x) + 0.4 * residual @ (filters / filters.norm(dim=0)).double() / power.sqrt()
-    x, scores, valid = (
-        v.unfold(0, 5, 1).unfold(1, 5, 1).flatten(3).flatten(0, 1).mT for v in (x, scores, valid)
-    )
-    evidence, (taught, both) = teacher.evidence(scores, valid), net.run_teacher(x, scores, valid)
-    step = refine(taught.sigmoid(), both, valid, None, recipe) - taught.sigmoid()
-    wanted = evidence + (evidence / 4).clamp(0, 1) * (taught + step - evidence)
-    wanted = wanted.where(valid > 0, torch.nan)[:, 12].reshape(5, 6, 2)
-    assert 0 < (evidence[:, 12] > 0).sum() < 60
+    local = residual @ (filters / filters.norm(dim=0)).double() / power.sqrt()
+    wanted, evidence = one_bag_at_a_time(net, x, net.student(x) + 0.4 * local, valid)
+    assert 0 < (evidence > 0).sum() < 60
     torch.testing.assert_close(net(tile), wanted, equal_nan=True, rtol=0, atol=1e-6)
+
+
+@pytest.mark.parametrize("kind", ["alike", "patch"])
+def test_the_adapted_graph_equals_torch_on_one_bag_at_a_time(kind):
+    """On tiles of other sizes than the exported one, with some or no pixels over the floor."""
+    net, _ = untrained_net(DEFAULT, kind)
+    teacher, _ = export_teacher(AdaptedContextNet(net).eval(), torch.randn(8, 6, 9).numpy(), 2, 1)
+    session = onnxruntime.InferenceSession(teacher.graph)
+    for lines, samples, level in ((5, 5, 3), (13, 21, 0), (9, 7, -50)):
+        tile = torch.randn(lines, samples, 9)
+        tile[..., 7:] = 3 * tile[..., 7:] + level
+        tile[::4, 1::3] = torch.nan
+        x, scores = tile.nan_to_num().split([7, 2], dim=2)
+        wanted, _ = one_bag_at_a_time(net, x, scores, tile[..., :1].isfinite().float())
+        np.testing.assert_allclose(session.run(None, {"tile": tile.numpy()})[0], wanted, atol=1e-4)
+
+
+@pytest.mark.parametrize(("kind", "wanted"), [("alike", 1 + 0.7 * 8 - 0.2), ("patch", 0.3 + 1.4)])
+def test_the_evidence_of_each_kind(kind, wanted):
+    scores, valid = torch.full((5, 5), 2.0), torch.ones(5, 5)
+    scores[1:4, 1:4] = torch.tensor([[1, 1, 1], [1, 1, 9], [1, 1, 100]])
+    valid[3, 3] = 0
+    teacher = Teacher(7, 1, DEFAULT, kind)
+    teacher.spill += 1
+    evidence = teacher.evidence(scores.reshape(1, 25, 1), valid.reshape(1, 25, 1))
+    assert float(evidence[0, 12]) == pytest.approx(wanted)
 
 
 def test_the_default_has_no_seams(model, reflectance):
@@ -107,6 +149,7 @@ def test_low_scores_do_not_tie(trained, reflectance):
 
 
 def test_the_graph_is_sound_and_names_no_path(trained):
-    graph = trained[0].model.teacher.graph
-    onnx.checker.check_model(graph)
-    assert b".py" not in graph
+    model = trained[0].model
+    for teacher in (model.teacher, (model.adaptation or model).teacher):
+        onnx.checker.check_model(teacher.graph)
+        assert b".py" not in teacher.graph

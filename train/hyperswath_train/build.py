@@ -2,24 +2,28 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
 
 from hyperswath_core.arrays import Array
 from hyperswath_core.labels.points import Point
-from hyperswath_core.model.model import Model, ModelTestVectors
+from hyperswath_core.model.model import AdaptationPrior, Model, ModelTestVectors
 from hyperswath_core.model.student import Student
 from hyperswath_core.progress import Progress, no_progress
 from hyperswath_core.scenes.scene import Scene
 from hyperswath_core.sensor.calibration import Calibration
 from hyperswath_export.teacher_graph import export_teacher
+from hyperswath_runtime.backends.base import Backend
 from hyperswath_runtime.backends.onnx_runtime import OnnxBackend
 from hyperswath_runtime.context_mode import ContextMode
 from hyperswath_train.data.bags import Bags, make_bags
 from hyperswath_train.fitting.fit import FittedNetworks, fit
 from hyperswath_train.fitting.held_out import fit_thresholds
 from hyperswath_train.fitting.picks import examples, pick_targets
+from hyperswath_train.networks.adapted_context import AdaptedContextNet
+from hyperswath_train.networks.sliding_context import SlidingContextNet
 from hyperswath_train.networks.student import reference_scores
 from hyperswath_train.recipes import BAG_SIDE, Recipe
 
@@ -55,6 +59,13 @@ def assemble_model(bags: Bags, points: Sequence[Point], fitted: FittedNetworks, 
     picks, targets = pick_targets(
         bags, points, fitted.guess, pixel_backend, thresholds["pixel"], recipe
     )
+    adaptation = _adaptation_prior(bags, fitted, pixel_backend)
+    training: dict[str, Any] = {"recipe": recipe.name, "seed": seed, "points": len(picks)}
+    if adaptation:
+        training["target kind"] = adaptation.kind
+    calibration = bags.training_scenes.scenes[0].calibration
+    if calibration.dark is not None and calibration.white is None:
+        training["references"] = "dark alone"
     return Model(
         classes=bags.classes,
         bands=bags.training_scenes.scenes[0].bands,
@@ -64,10 +75,43 @@ def assemble_model(bags: Bags, points: Sequence[Point], fitted: FittedNetworks, 
         vectors={"pixel": _test_spectra(fitted.student, bags, targets), "context": tile_vectors},
         targets=targets,
         spread=np.sqrt(fitted.background.covariance.diagonal()).astype(np.float32),
-        training={"recipe": recipe.name, "seed": seed, "points": len(picks)},
+        training=training,
         picks=picks,
         examples=examples(bags, fitted.guess),
+        adaptation=adaptation,
     )
+
+
+def _adaptation_prior(bags: Bags, fitted: FittedNetworks, pixel: Backend) -> AdaptationPrior | None:
+    """Return what the model needs to adapt in flight, or None if its recipe cannot adapt."""
+    if not (fitted.context.recipe.implants and isinstance(fitted.context, SlidingContextNet)):
+        return None
+    net = AdaptedContextNet(fitted.context).eval()
+    spectra = _test_tile(bags, net.halo)
+    scores = reference_scores(pixel.student, spectra)
+    scores -= np.nanmedian(scores, (0, 1))  # so that the hypergraph network gets half of the pixels
+    tile = np.concatenate([spectra, scores], axis=2, dtype=np.float32)
+    teacher, vectors = export_teacher(net, tile, net.halo, net.stride)
+    ContextMode(teacher, pixel).check_scores(vectors)
+    exemplars, exemplar_classes = _with_classes([targets.exemplars for targets in fitted.targets])
+    marked, marked_classes = _with_classes([targets.marked for targets in fitted.targets])
+    return AdaptationPrior(
+        kind=fitted.kind,
+        covariance=fitted.background.covariance,
+        exemplars=exemplars,
+        exemplar_classes=exemplar_classes,
+        marked=marked,
+        marked_classes=marked_classes,
+        teacher=teacher,
+        teacher_vectors=vectors,
+        rim_weight=fitted.context.teacher.rim_weight,
+    )
+
+
+def _with_classes(spectra: list[Array]) -> tuple[Array, Array]:
+    """Join each class's spectra into one array, and return it with the class of each row."""
+    classes = np.repeat(np.arange(len(spectra)), [len(of_class) for of_class in spectra])
+    return np.concatenate(spectra, dtype=np.float32), classes
 
 
 def _test_spectra(student: Student, bags: Bags, targets: Array) -> ModelTestVectors:

@@ -5,9 +5,10 @@ spectrum at a time, and the teacher network sees a whole bag. Symbols and equati
 of the Hyper-VMIL paper; docs/methods.md describes both recipes.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from hyperswath_core.errors import InputError
+from hyperswath_core.model.model import TargetKind
 
 BAG_SIDE = 5
 BAG_PIXELS = BAG_SIDE**2
@@ -76,6 +77,7 @@ DEFAULT = Recipe(
     name="default",
     whiten=True,
     implants=True,
+    student_units=(32, 16),
     encoder_units=(32, 16),
     branch_units=(16, 8),
     dropout=0.0,
@@ -93,16 +95,25 @@ DEFAULT = Recipe(
     manifold_weight=1e-4,
     consistency_weight=0.0,
     epochs=60,
-    epoch_batches=10,
+    epoch_batches=12,
     warm_up_epochs=15,
     batch_bags=8,
-    learning_rate=3e-3,
+    learning_rate=5e-3,
     ramp_steps=20,
     betas=(0.9, 0.99),
     weight_decay=2.0,
     decoupled_decay=True,
 )
 RECIPES = {recipe.name: recipe for recipe in (DEFAULT, PAPER)}
+
+
+def recipe_for_kind(recipe: Recipe, kind: TargetKind) -> Recipe:
+    """Adjust a recipe to the kind of target that the points show.
+
+    For `unlike` targets the student learns a formula, which it cannot overfit. So it learns faster
+    and with less decay.
+    """
+    return replace(recipe, weight_decay=0.1, learning_rate=1e-2) if kind == "unlike" else recipe
 
 
 def recipe_named(name: str) -> Recipe:

@@ -54,6 +54,7 @@ class Bags:
     held_out: Array
     groups: Array  # (positive bags,): the index of each bag's point, in ascending order
     positive_corners: Array
+    negative_corners: Array
     held_out_corners: Array
     training_scenes: TrainingScenes  # for cutting other windows from the same scenes
 
@@ -111,6 +112,7 @@ def make_bags(scenes: Sequence[Scene], points: Sequence[Point], seed: int) -> Ba
         held_out=background[held],
         groups=groups,
         positive_corners=corners,
+        negative_corners=background_corners[kept],
         held_out_corners=background_corners[held],
         training_scenes=training_scenes,
     )

@@ -11,12 +11,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from hyperswath_core.arrays import Array
 from hyperswath_core.scenes.background import BackgroundStats
 from hyperswath_train.data.bags import Bags
 from hyperswath_train.recipes import BAG_SIDE
 
 RIM = 2  # the width in pixels of the border that counts as a bag's surroundings
 SIDE = BAG_SIDE + 2 * RIM
+MOST_SAMPLED = 100_000  # pixels; thousands of positive bags bring many more in their rims
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +48,10 @@ class TrainingPixels:
     def background(self, chosen: Tensor) -> BackgroundStats:
         return BackgroundStats.fit(self.spectra[chosen].numpy())
 
+    def sample(self, chosen: Tensor) -> Array:
+        """Return the spectra of the pixels in the mask `chosen`, thinned if they are very many."""
+        return np.asarray(self.spectra.numpy()[evenly(np.flatnonzero(chosen), MOST_SAMPLED)])
+
     @cached_property
     def outside_stats(self) -> BackgroundStats:
         """The statistics of all pixels outside the positive bags, unmarked targets included."""
@@ -60,3 +66,8 @@ class TrainingPixels:
     def whitened(self, indices: Tensor, mean: Tensor, whitener: Tensor) -> Tensor:
         """Return the whitened spectra of these pixels. Invalid pixels become zero."""
         return self.spectra[indices].sub_(mean).mul_(self.valid[indices][..., None]) @ whitener
+
+
+def evenly(rows: Array, most: int) -> Array:
+    """Return at most `most` of the rows, evenly spaced."""
+    return rows if len(rows) <= most else rows[np.arange(most) * len(rows) // most]

@@ -3,11 +3,14 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
 
+from hyperswath_core.arrays import Array
 from hyperswath_core.errors import InputError
+from hyperswath_core.model.model import TargetKind
 from hyperswath_core.model.student import Student
 from hyperswath_core.progress import Progress, no_progress
 from hyperswath_core.scenes.background import BackgroundStats
@@ -15,13 +18,20 @@ from hyperswath_train.data.bags import LEAST_BACKGROUND, Bags
 from hyperswath_train.data.batches import Batches
 from hyperswath_train.data.first_guess import FirstGuess, first_guess
 from hyperswath_train.data.implants import Implants
+from hyperswath_train.data.marked_targets import (
+    MarkedTargets,
+    TargetSpectra,
+    length,
+    target_spectra,
+)
 from hyperswath_train.data.pixels import TrainingPixels
 from hyperswath_train.data.separation import TargetSeparation, separate
+from hyperswath_train.data.target_kinds import INPUT_RIDGE, as_patch, kind_of
 from hyperswath_train.fitting.loop import Trainer
 from hyperswath_train.networks.context import ContextNet
 from hyperswath_train.networks.sliding_context import SlidingContextNet
 from hyperswath_train.networks.student import fold
-from hyperswath_train.recipes import Recipe
+from hyperswath_train.recipes import Recipe, recipe_for_kind
 
 # Background bags that set the evidence below which Context Mode skips its hypergraph network.
 FLOOR_BAGS = 400
@@ -36,6 +46,8 @@ class FittedNetworks:
     background: BackgroundStats
     guess: FirstGuess
     separation: TargetSeparation
+    kind: TargetKind
+    targets: list[TargetSpectra]  # one for each class
 
 
 def fit(
@@ -54,23 +66,28 @@ def fit(
         pixels = TrainingPixels.of(bags)
         guess = first_guess(bags, pixels)
         separation = separate(bags, pixels, guess)
+        marked = [MarkedTargets.of(bags, guess, separation, k) for k in range(len(bags.classes))]
+        # The other kinds change how the input is whitened, which all classes share.
+        kind = kind_of(bags, pixels, marked[0]) if recipe.implants and len(marked) == 1 else "alike"
+        if kind == "patch":
+            separation = as_patch(bags, pixels, guess, separation, marked[0])
+        recipe = recipe_for_kind(recipe, kind)
         usable = separation.clean if recipe.implants else pixels.outside
         if usable.sum() < LEAST_BACKGROUND:
             raise InputError("Nearly all of the scene looks like the target; add some background.")
-        background = pixels.background(usable)
-        deviation = np.sqrt(background.covariance.diagonal())
-        z_scores = np.diag(1 / np.where(deviation > 0, deviation, deviation.max()))
-        transform = background.whitener() if recipe.whiten else z_scores
+        background, ground = pixels.background(usable), pixels.sample(usable)
+        transform = _input_transform(background, ground, recipe, kind)
+        targets = [target_spectra(of_class, kind, background, ground) for of_class in marked]
+        target_distance = _median_distance(targets[0].marked, background, transform)
         mean = background.mean.astype(np.float32)
-        affine = [
-            torch.tensor(array, dtype=torch.float32, device=device) for array in (mean, transform)
-        ]
+        as_tensor = partial(torch.tensor, dtype=torch.float32, device=device)
+        affine = as_tensor(mean), as_tensor(transform)
         x = (pixels.spectra.to(device) - affine[0]) @ affine[1]
         chances = guess.pick.sum(1) * (guess.trust if recipe.implants else 1)
         batches = Batches(bags, pixels, x, usable, chances, recipe.batch_bags)
         labels = torch.from_numpy(bags.labels).to(device)
-        implants = Implants(pixels, separation, labels, *affine) if recipe.implants else None
-        trainer = Trainer(recipe, batches, implants, separation)
+        implants = Implants(pixels, separation, labels, *affine, kind) if recipe.implants else None
+        trainer = Trainer(recipe, batches, implants, separation, target_distance)
         trainer.run(len(set(bags.groups)), progress)
         networks = trainer.teacher.cpu().eval(), trainer.student.cpu().eval()
         if recipe.builds_on_student:
@@ -82,9 +99,25 @@ def fit(
         else:
             context = ContextNet(*networks, mean, transform)
     student = fold(trainer.student, bands, bags.used, mean, transform)
-    return FittedNetworks(
-        student, context.eval().requires_grad_(False), background, guess, separation
-    )
+    context.eval().requires_grad_(False)
+    return FittedNetworks(student, context, background, guess, separation, kind, targets)
+
+
+def _input_transform(
+    background: BackgroundStats, ground: Array, recipe: Recipe, kind: TargetKind
+) -> Array:
+    """Return the matrix that turns `spectra - background.mean` into the networks' input."""
+    if not recipe.whiten:
+        deviation = np.sqrt(background.covariance.diagonal())
+        return np.diag(1 / np.where(deviation > 0, deviation, deviation.max()))
+    whitener = background.whitener(INPUT_RIDGE[kind])
+    if kind == "unlike":  # `distance_loss` takes the background's median distance as its unit
+        return whitener / _median_distance(ground, background, whitener)
+    return whitener
+
+
+def _median_distance(spectra: Array, background: BackgroundStats, transform: Array) -> float:
+    return float(np.median(length((spectra - background.mean) @ transform)))
 
 
 @contextmanager

@@ -36,11 +36,14 @@ class Trainer:
         batches: Batches,
         implants: Implants | None,
         separation: TargetSeparation,
+        target_distance: float,
     ) -> None:
+        """`target_distance` is the typical target's length in the networks' input."""
+        self.target_distance = target_distance
         self.recipe, self.batches, self.implants = recipe, batches, implants
         shape, device = (batches.x.shape[1], batches.labels.shape[1]), batches.x.device
         self.student = StudentNet(*shape, recipe).to(device)
-        self.teacher = Teacher(*shape, recipe).to(device)
+        self.teacher = Teacher(*shape, recipe, implants.kind if implants else "alike").to(device)
         self.teacher.spill.copy_(separation.spill)
         self.weight = separation.weight.to(device)
         # The latest refined posterior of each pixel of the positive bags.
@@ -124,7 +127,10 @@ class Trainer:
         The first guess and the teacher's refined posterior together choose the target pixels.
         """
         positives, negatives = implants.draw(self.weight * (self.belief + BELIEF_FLOOR))
-        scores = self.student(torch.cat([*positives, negatives]))
+        x = torch.cat([*positives, negatives])
+        scores = self.student(x)
+        if implants.kind == "unlike":
+            return losses.distance_loss(scores, x, self.target_distance)
         positive_scores, negative_scores = (
             scores[: -len(negatives)].unflatten(0, positives.shape[:2]),
             scores[-len(negatives) :],

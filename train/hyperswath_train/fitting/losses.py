@@ -63,3 +63,13 @@ def consistency_loss(scores: Tensor, perturbed: Tensor, valid: Tensor) -> Tensor
     Eq. 39 defines this loss, and Eq. 40 is its closed form.
     """
     return ((scores.sigmoid() - perturbed.sigmoid()) * (scores - perturbed) * valid).sum(-2)
+
+
+def distance_loss(scores: Tensor, x: Tensor, target_distance: float) -> Tensor:
+    """Return the squared error of scores that should grow with the distance from the background.
+
+    `x` is (spectra, bands), scaled so that the background's median length is 1. The wanted score is
+    2 log(1 + |x|^2), shifted to be zero at half of `target_distance`.
+    """
+    squares = x.square().sum(1, keepdim=True)
+    return (scores - 2 * ((1 + squares) / (1 + target_distance**2 / 4)).log()).square().mean()

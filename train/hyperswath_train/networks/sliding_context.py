@@ -1,5 +1,7 @@
 """Context Mode with a 5 x 5 bag centred on every pixel, so that the scores have no seams."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 from torch.nn.functional import conv2d, pad
@@ -60,19 +62,35 @@ class SlidingContextNet(ContextNet):
 
     def forward(self, tile: Tensor) -> Tensor:
         """Map (lines, samples, bands) to log-odds for all but the tile's outer `halo` pixels."""
-        lines, samples = tile.shape[0] - 2 * RING_OUTER, tile.shape[1] - 2 * RING_OUTER
+        size = tile.shape[0] - 2 * RING_OUTER, tile.shape[1] - 2 * RING_OUTER
         x, scores, valid = self._score_pixels(tile)
+        return self.add_context(lambda pixels: x[pixels], scores, valid, size, self.floor[:, None])
+
+    def add_context(
+        self,
+        inputs_at: Callable[[Tensor], Tensor],
+        scores: Tensor,
+        valid: Tensor,
+        size: tuple[int, int],
+        floor: Tensor | float,
+    ) -> Tensor:
+        """Turn an image's pixel scores into log-odds for each pixel whose whole bag is inside it.
+
+        `size` is the image's lines and samples, `scores` is (pixels, classes), and `valid` is
+        (pixels, 1). `inputs_at` returns the networks' input for the pixels at the given indices.
+        """
+        lines, samples = size
         evidence, inner_valid = self._evidence(scores, valid, lines, samples)
 
         # The network's correction fades in above the floor, slowly enough that it cannot reverse
         # the order of the evidence.
-        fade = ((evidence - self.floor[:, None]) / (2 * MAX_CORRECTION)).clamp(0, 1) * inner_valid
+        fade = ((evidence - floor) / (2 * MAX_CORRECTION)).clamp(0, 1) * inner_valid
         # The first bag is always included, since some ONNX Runtime operators refuse an empty batch.
         likely = ((fade.amax(0) > 0) | (torch.arange(fade.shape[1]) == 0)).nonzero()[:, 0]
         bags = members_of(corners_of(lines, samples, 1)[likely], samples)
-        pixels, members = _distinct(bags, x.shape[0])
-        valid = valid[bags]
-        teacher_scores, laplacian_sum = self.run_teacher(x[pixels], scores[bags], valid, members)
+        pixels, members = _distinct(bags, scores.shape[0])
+        x, valid = inputs_at(pixels), valid[bags]
+        teacher_scores, laplacian_sum = self.run_teacher(x, scores[bags], valid, members)
         posterior = teacher_scores.sigmoid()
         refined = refine(posterior, laplacian_sum, valid, None, self.recipe)
         # The change that refinement makes is added to the log-odds. Averaging probabilities, as the

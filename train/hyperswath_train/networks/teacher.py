@@ -12,14 +12,16 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import gelu
 
+from hyperswath_core.model.model import TargetKind
 from hyperswath_train.networks import hypergraphs
 from hyperswath_train.recipes import BAG_PIXELS, Recipe
 
 # A pixel's score is pulled up by at most MAX_PULL of the way to its best neighbour's. The pull is
 # proportional to the spill, which is how much of a marked target shows in the pixels beside it. It
 # is zero with no spill, and reaches its maximum at FULL_SPILL.
-MAX_PULL, FULL_SPILL = 0.8, 0.25
-CONTRAST_WEIGHT = 0.1  # rewards a pixel for standing out from the rest of its bag
+MAX_PULL, FULL_SPILL = 0.7, 0.25
+RIM_WEIGHT = 0.1  # rewards a pixel for standing out from the rest of its bag
+PATCH_SMOOTHING = 0.7  # for `patch` targets, the share of the evidence that is the local mean
 MAX_CORRECTION = 2.0  # in log-odds; with no limit, the network memorises the few positive bags
 INVALID_PENALTY = 1e4  # subtracted from an invalid pixel's score to keep it out of a maximum
 
@@ -65,9 +67,12 @@ class Teacher(nn.Module):
     near: Tensor  # each spatial hyperedge's pixels, (pixels, members), padded with its centre
     spill: Tensor  # (classes,): how much of a marked target shows in the pixels beside it
 
-    def __init__(self, bands: int, classes: int, recipe: Recipe) -> None:
+    def __init__(
+        self, bands: int, classes: int, recipe: Recipe, kind: TargetKind = "alike"
+    ) -> None:
         super().__init__()
-        self.recipe = recipe
+        self.recipe, self.kind = recipe, kind
+        self.rim_weight = 0.0 if kind == "patch" else RIM_WEIGHT
         (hidden, embedding), width = recipe.encoder_units, recipe.branch_units[1]
         self.encoder = nn.Sequential(
             nn.Linear(bands, hidden),
@@ -121,14 +126,19 @@ class Teacher(nn.Module):
         """Return the student's scores at these pixels of each bag, adjusted for their context.
 
         A score is raised towards the best in its spatial hyperedge, and lowered by a fraction of
-        the mean of the rest of its bag. Tensors are (classes or 1, pixels, bags), because ONNX
-        Runtime is slow along a short last axis.
+        the mean of the rest of its bag. The neighbours of a `patch` target are more of the same, so
+        its score moves towards the hyperedge's mean instead.
+
+        Tensors are (classes or 1, pixels, bags): ONNX Runtime is slow along a short last axis.
         """
         own, outside_edge = scores[:, pixels], (self.kernel[pixels] == 0).to(scores.dtype)
+        if self.kind == "patch":
+            edge_mean = _valid_mean(1 - outside_edge, scores, valid)
+            return (1 - PATCH_SMOOTHING) * own + PATCH_SMOOTHING * edge_mean
         best = (scores + INVALID_PENALTY * (valid - 1))[:, self.near[pixels]].amax(2)
-        rest_mean = outside_edge @ (scores * valid) / (outside_edge @ valid).clamp(min=1)
+        rest_mean = _valid_mean(outside_edge, scores, valid)
         pull = MAX_PULL * (self.spill[:, None, None] / FULL_SPILL).clamp(max=1)
-        return own + pull * (best - own).clamp(min=0) - CONTRAST_WEIGHT * rest_mean
+        return own + pull * (best - own).clamp(min=0) - self.rim_weight * rest_mean
 
     def forward(
         self, x: Tensor, scores: Tensor, valid: Tensor, operators: Operators, members: Members = ...
@@ -146,3 +156,8 @@ class Teacher(nn.Module):
                 self.evidence(scores, valid) + MAX_CORRECTION * (log_odds / MAX_CORRECTION).tanh()
             )
         return log_odds
+
+
+def _valid_mean(masks: Tensor, scores: Tensor, valid: Tensor) -> Tensor:
+    """Return the mean score of the valid pixels that each row of `masks` selects from each bag."""
+    return masks @ (scores * valid) / (masks @ valid).clamp(min=1)
