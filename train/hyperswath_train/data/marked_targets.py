@@ -15,6 +15,7 @@ from hyperswath_train.data.first_guess import FirstGuess
 from hyperswath_train.data.pixels import RIM, SIDE, evenly
 from hyperswath_train.data.separation import TargetSeparation
 from hyperswath_train.recipes import BAG_PIXELS
+from hyperswath_train.vectors import length, unit
 
 MOST_MARKED = 200  # points that are looked at, and spectra that are kept, for each class
 MOST_EXEMPLARS = 32  # for each class
@@ -107,12 +108,3 @@ def cut_windows(bags: Bags, corners: Array) -> Array:
 
 def without_rim(windows: Array) -> Array:
     return windows[:, RIM:-RIM, RIM:-RIM].reshape(len(windows), BAG_PIXELS, -1)
-
-
-def length(vectors: Array) -> Array:
-    return np.asarray(np.linalg.norm(vectors, axis=-1))
-
-
-def unit(vectors: Array) -> Array:
-    """Scale each vector to a length of 1. A zero vector stays zero."""
-    return np.asarray(vectors / np.maximum(length(vectors)[..., None], 1e-20))

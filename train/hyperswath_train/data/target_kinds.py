@@ -19,16 +19,11 @@ from hyperswath_core.model.model import TargetKind
 from hyperswath_core.scenes.background import RIDGE, BackgroundStats
 from hyperswath_train.data.bags import LEAST_BACKGROUND, Bags
 from hyperswath_train.data.first_guess import FirstGuess
-from hyperswath_train.data.marked_targets import (
-    MarkedTargets,
-    cut_windows,
-    length,
-    unit,
-    without_rim,
-)
+from hyperswath_train.data.marked_targets import MarkedTargets, cut_windows, without_rim
 from hyperswath_train.data.pixels import TrainingPixels
 from hyperswath_train.data.separation import TargetSeparation
 from hyperswath_train.recipes import BAG_SIDE
+from hyperswath_train.vectors import length, unit
 
 # Ridges of three whitenings. The fine one responds to faint differences, the coarse one to
 # materials, and the plain one hardly whitens at all, so that it measures ordinary distance.

@@ -10,6 +10,7 @@ import numpy as np
 
 from hyperswath_core.arrays import Array
 from hyperswath_core.scenes.background import BackgroundStats
+from hyperswath_train.vectors import unit
 
 SUBSPACE_RANK = 3
 MI_ROUNDS = 50  # iterations of the multiple-instance (MI) search
@@ -30,7 +31,7 @@ def ace(z: Array, target: Array) -> Array:
 
     This is the signed form; its square is also in common use.
     """
-    return np.asarray(_unit(z) @ _unit(target).T)
+    return np.asarray(unit(z) @ unit(target).T)
 
 
 def subspace_matched_filter(z: Array, targets: Array) -> Array:
@@ -49,11 +50,11 @@ def multiple_instance_signature(bags: Array, background_mean: Array) -> tuple[Ar
     def responses(directions: Array) -> Array:
         return np.asarray(np.nan_to_num(bags @ directions.T, nan=-np.inf))
 
-    starts = _unit(bags[np.isfinite(bags[..., 0])])
+    starts = unit(bags[np.isfinite(bags[..., 0])])
     direction = starts[(responses(starts).max(1).mean(0) - starts @ background_mean).argmax()]
     for _ in range(MI_ROUNDS):
         best = responses(direction).argmax(1)
-        direction = _unit(bags[np.arange(len(bags)), best].mean(0) - background_mean)
+        direction = unit(bags[np.arange(len(bags)), best].mean(0) - background_mean)
     return direction, best
 
 
@@ -72,11 +73,11 @@ def classical_detectors(
         return np.asarray((spectra - mean) @ whitener)
 
     sample, signatures = whiten(pixels[np.isfinite(pixels[:, 0])]), whiten(targets)
-    sample_mean, unit_sample_mean = (x.mean(0, np.float64) for x in (sample, _unit(sample)))
+    sample_mean, unit_sample_mean = (x.mean(0, np.float64) for x in (sample, unit(sample)))
     mi_ace_targets, mi_smf_targets, picks = np.empty_like(signatures), np.empty_like(signatures), []
     for k, padded in enumerate(bags):
         whitened = whiten(padded[np.isfinite(padded[..., 0]).any(1)])
-        mi_ace_targets[k], _ = multiple_instance_signature(_unit(whitened), unit_sample_mean)
+        mi_ace_targets[k], _ = multiple_instance_signature(unit(whitened), unit_sample_mean)
         mi_smf_targets[k], best = multiple_instance_signature(whitened, sample_mean)
         picks.append(whitened[np.arange(len(whitened)), best])
 
@@ -92,7 +93,3 @@ def classical_detectors(
         }
 
     return detect
-
-
-def _unit(vectors: Array) -> Array:
-    return np.asarray(vectors / np.sqrt(rx(vectors)).clip(1e-30)[..., None])

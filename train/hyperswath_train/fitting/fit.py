@@ -18,12 +18,7 @@ from hyperswath_train.data.bags import LEAST_BACKGROUND, Bags
 from hyperswath_train.data.batches import Batches
 from hyperswath_train.data.first_guess import FirstGuess, first_guess
 from hyperswath_train.data.implants import Implants
-from hyperswath_train.data.marked_targets import (
-    MarkedTargets,
-    TargetSpectra,
-    length,
-    target_spectra,
-)
+from hyperswath_train.data.marked_targets import MarkedTargets, TargetSpectra, target_spectra
 from hyperswath_train.data.pixels import TrainingPixels
 from hyperswath_train.data.separation import TargetSeparation, separate
 from hyperswath_train.data.target_kinds import INPUT_RIDGE, as_patch, kind_of
@@ -32,6 +27,7 @@ from hyperswath_train.networks.context import ContextNet
 from hyperswath_train.networks.sliding_context import SlidingContextNet
 from hyperswath_train.networks.student import fold
 from hyperswath_train.recipes import Recipe, recipe_for_kind
+from hyperswath_train.vectors import length
 
 # Background bags that set the evidence below which Context Mode skips its hypergraph network.
 FLOOR_BAGS = 400
