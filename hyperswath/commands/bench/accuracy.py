@@ -10,6 +10,33 @@ Seeds = Annotated[int, typer.Option(min=1, help="How many seeds to average, from
 
 
 @app.command()
+def tasks(
+    folders: Annotated[
+        list[Path],
+        typer.Argument(
+            metavar="FOLDER...",
+            help="Each has a subfolder per task: train.hdr, points.csv, test.hdr, truth.npy.",
+        ),
+    ],
+    seed: common_options.Seed = 0,
+    recipe: common_options.RecipeName = "default",
+    frozen: Annotated[bool, typer.Option("--frozen", help="Detect with no adaptation.")] = False,
+    json_file: common_options.JsonFile = None,
+) -> None:
+    """Train and detect on folders of tasks, and compare the accuracy with classical detectors."""
+    from hyperswath.terminal.progress import progress_bar
+    from hyperswath.terminal.tables import show_tables
+    from hyperswath_bench.accuracy.tasks import TaskSettings, task_accuracy
+    from hyperswath_train.recipes import recipe_named
+
+    rate = common_options.DEFAULT_FALSE_ALARM_RATE
+    settings = TaskSettings(recipe_named(recipe), seed, rate, frozen)
+    with progress_bar("Scoring tasks") as progress:
+        tables = task_accuracy(folders, settings, progress)
+    show_tables(tables, json_file)
+
+
+@app.command()
 def aster(
     library: Annotated[
         Path, typer.Argument(help="CSV: a wavelength column, then one per material.")
