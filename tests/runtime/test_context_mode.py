@@ -108,7 +108,7 @@ def test_the_sliding_net_equals_one_bag_at_a_time(neighbours):
     torch.testing.assert_close(net(tile), wanted, equal_nan=True, rtol=0, atol=1e-6)
 
 
-@pytest.mark.parametrize("kind", ["alike", "patch"])
+@pytest.mark.parametrize("kind", ["alike", "unlike", "patch"])
 def test_the_adapted_graph_equals_torch_on_one_bag_at_a_time(kind):
     """On tiles of other sizes than the exported one, with some or no pixels over the floor."""
     net, _ = untrained_net(DEFAULT, kind)
@@ -123,7 +123,10 @@ def test_the_adapted_graph_equals_torch_on_one_bag_at_a_time(kind):
         np.testing.assert_allclose(session.run(None, {"tile": tile.numpy()})[0], wanted, atol=1e-4)
 
 
-@pytest.mark.parametrize(("kind", "wanted"), [("alike", 1 + 0.7 * 8 - 0.2), ("patch", 0.3 + 1.4)])
+@pytest.mark.parametrize(
+    ("kind", "wanted"),
+    [("alike", 1 + 0.7 * 8 - 0.2), ("unlike", 1 + 0.7 * 8), ("patch", 0.3 + 1.4)],
+)
 def test_the_evidence_of_each_kind(kind, wanted):
     scores, valid = torch.full((5, 5), 2.0), torch.ones(5, 5)
     scores[1:4, 1:4] = torch.tensor([[1, 1, 1], [1, 1, 9], [1, 1, 100]])

@@ -64,7 +64,7 @@ def test_each_kind_is_recognised_and_its_unmarked_targets_are_found(kind):
     cube, truth, places = scene_of(kind)
     model = train(cube, places, SHORT)
     assert model.adaptation.kind == model.training["target kind"] == kind
-    assert model.adaptation.rim_weight == (0 if kind == "patch" else 0.1)
+    assert model.adaptation.rim_weight == (0.1 if kind == "alike" else 0)
     assert_sound(model)
     for scores in (Detector(model).score(cube), Detector(model).context(cube)):
         assert auc(scores[45:][truth[45:], 0], scores[~truth, 0]) > 0.99

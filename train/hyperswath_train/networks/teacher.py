@@ -72,7 +72,8 @@ class Teacher(nn.Module):
     ) -> None:
         super().__init__()
         self.recipe, self.kind = recipe, kind
-        self.rim_weight = 0.0 if kind == "patch" else RIM_WEIGHT
+        # Targets of the other kinds are often wider than a bag, and would count against themselves.
+        self.rim_weight = RIM_WEIGHT if kind == "alike" else 0.0
         (hidden, embedding), width = recipe.encoder_units, recipe.branch_units[1]
         self.encoder = nn.Sequential(
             nn.Linear(bands, hidden),
