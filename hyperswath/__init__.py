@@ -5,16 +5,18 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from hyperswath_core.errors import HyperswathError
+    from hyperswath_runtime.adaptation.flight import Flight
     from hyperswath_runtime.detector import Detector
     from hyperswath_runtime.stim.descriptors import stim_descriptors
     from hyperswath_runtime.stream.client.sender import Sender
     from hyperswath_runtime.stream.client.subscriber import Subscriber
 
-__all__ = ["Detector", "HyperswathError", "Sender", "Subscriber", "stim_descriptors"]
+__all__ = ["Detector", "Flight", "HyperswathError", "Sender", "Subscriber", "stim_descriptors"]
 
 # Each public name is imported from its module on first use, so the command line starts quickly.
 _MODULE_OF = {
     "Detector": "hyperswath_runtime.detector",
+    "Flight": "hyperswath_runtime.adaptation.flight",
     "HyperswathError": "hyperswath_core.errors",
     "Sender": "hyperswath_runtime.stream.client.sender",
     "Subscriber": "hyperswath_runtime.stream.client.subscriber",

@@ -1,4 +1,5 @@
 import os
+from dataclasses import replace
 from importlib.util import find_spec
 
 import pytest
@@ -24,6 +25,12 @@ def flight():
 
 
 @pytest.fixture(scope="session")
+def long_flight():
+    """Another flight with the same camera, a little over 14 of adaptation's blocks long."""
+    return simulate_flight(5600, 83, bands=40, seed=2)
+
+
+@pytest.fixture(scope="session")
 def reflectance(flight):
     return ((flight.counts - flight.dark) / (flight.white - flight.dark)).astype("f4")
 
@@ -38,8 +45,8 @@ def survey(flight, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def model_path(survey):
-    """A two-class model of the flight's reflectance."""
+def adaptive_model_path(survey):
+    """A two-class model of the flight's reflectance, as `train` writes it."""
     from hyperswath_core.labels.points import read_points
     from hyperswath_core.scenes.opening import open_scene
     from hyperswath_train.build import build_model
@@ -47,7 +54,19 @@ def model_path(survey):
 
     scene = open_scene(survey / "flight.hdr", survey / "dark.hdr", survey / "white.hdr")
     model = build_model([scene], read_points(survey / "points.csv", [scene]), DEFAULT)
-    save_model(model, survey / "model.hsw")
+    save_model(model, survey / "adaptive.hsw")
+    return survey / "adaptive.hsw"
+
+
+@pytest.fixture(scope="session")
+def adaptive_model(adaptive_model_path):
+    return load_model(adaptive_model_path)
+
+
+@pytest.fixture(scope="session")
+def model_path(adaptive_model, survey):
+    """The same model with no adaptation, so that each pixel's score depends on that pixel alone."""
+    save_model(replace(adaptive_model, adaptation=None), survey / "model.hsw")
     return survey / "model.hsw"
 
 

@@ -16,6 +16,7 @@ def detect(
     output: archive_options.Output,
     mode: Annotated[Literal["pixel", "context"], typer.Option()] = "pixel",
     false_alarm_rate: common_options.FalseAlarmRate = common_options.DEFAULT_FALSE_ALARM_RATE,
+    frozen: common_options.Frozen = False,
     backend: common_options.Backend = "auto",
     threads: common_options.Threads = None,
     scheduler: archive_options.Scheduler = None,
@@ -23,11 +24,11 @@ def detect(
     """Score scenes and list their detections. Several get a subfolder each and one merged list."""
     from hyperswath.terminal.archive_report import run_archive
     from hyperswath_core.model.model_file import load_model
+    from hyperswath_runtime.adaptation.record import check_rate
     from hyperswath_runtime.archive.jobs import DetectJob
     from hyperswath_runtime.archive.run import Archive
 
     loaded = load_model(model)
-    loaded.thresholds[mode].at(false_alarm_rate)  # refuses a rate that is out of range
-    loaded.thresholds[mode].warn_if_extrapolated(false_alarm_rate)
-    job = DetectJob(model, loaded.id, mode, false_alarm_rate, backend)
+    check_rate(loaded, mode, false_alarm_rate, frozen)
+    job = DetectJob(model, loaded.id, mode, false_alarm_rate, backend, frozen)
     run_archive(Archive(job, scenes, options, output), scheduler, threads)

@@ -29,6 +29,7 @@ def evaluate(
     column: scene_options.Columns = None,
     crs: scene_options.Crs = "",
     false_alarm_rate: common_options.FalseAlarmRate = common_options.DEFAULT_FALSE_ALARM_RATE,
+    frozen: common_options.Frozen = False,
 ) -> None:
     """Measure a model on known targets, in both modes, beside the classical detectors."""
     from hyperswath.terminal.progress import progress_bar
@@ -59,7 +60,7 @@ def evaluate(
     else:
         model = load_model(files[0])
     with progress_bar("Scoring") as progress:
-        outcomes = comparison.evaluate(model, scene, targets, false_alarm_rate, progress)
+        outcomes = comparison.evaluate(model, scene, targets, false_alarm_rate, progress, frozen)
     tables = [table for each in outcomes for table in comparison.tabulate(each, false_alarm_rate)]
     show_tables(tables, output and output / "evaluation.json")
     if output:

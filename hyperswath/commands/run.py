@@ -22,6 +22,7 @@ def run(
     ] = None,
     raw: Annotated[bool, typer.Option(help="Whether the recording has the raw lines.")] = True,
     false_alarm_rate: common_options.FalseAlarmRate = common_options.DEFAULT_FALSE_ALARM_RATE,
+    frozen: common_options.Frozen = False,
     backend: common_options.Backend = "auto",
     threads: common_options.Threads = None,
     dark: common_options.Dark = None,
@@ -46,7 +47,9 @@ def run(
     means = [file.mean() if file else None for file in references]
     Calibration(means[0], means[1], saturation=saturation)  # refuses references that do not pair up
     setup = ScoringSetup(
-        loaded, false_alarm_rate, references[0], references[1], saturation, backend, threads
+        *(loaded, false_alarm_rate, references[0], references[1], saturation, backend, threads),
+        frozen=frozen,
+        dark_alone=bool(dark and not white),
     )
     with Transport(keys) as transport:
         runtime = Runtime(setup, RunOptions(source, output, lossless, once, folder, raw), transport)

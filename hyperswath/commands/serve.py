@@ -35,6 +35,9 @@ def serve(
         str | None, typer.Option(help="The runtime's --input. Default: the one that it names.")
     ] = None,
     keys: stream_options.Keys = None,
+    frozen: Annotated[
+        bool, typer.Option("--frozen", help="Do not adapt to uploaded tiles.")
+    ] = False,
 ) -> None:
     """Serve Context Mode and STIM over HTTP, and the live page, beside a runtime."""
     import os
@@ -58,5 +61,6 @@ def serve(
     settings = ServiceSettings(
         *(stream, control, keys, buffer_mb << 20, threads),
         *(choose_fusion(weights, radius=radius), sweep, common_options.DEFAULT_FALSE_ALARM_RATE),
+        frozen=frozen,
     )
     listen(load_model(model), settings, host, port, token and token.strip())

@@ -17,6 +17,9 @@ White = Annotated[Path | None, typer.Option(help="White reference, for raw count
 FalseAlarmRate = Annotated[
     float, typer.Option(help="False alarms per background pixel; sets the threshold.")
 ]
+Frozen = Annotated[
+    bool, typer.Option("--frozen", help="Do not adapt to the flight's light and ground.")
+]
 Seed = Annotated[
     int, typer.Option(min=0, max=2**32 - 1, help="The same seed gives the same result.")
 ]

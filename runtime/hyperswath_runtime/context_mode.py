@@ -5,6 +5,7 @@ border of extra pixels around each tile, which it reads but does not score.
 """
 
 from itertools import pairwise, product
+from typing import Protocol
 
 import numpy as np
 
@@ -17,13 +18,21 @@ from hyperswath_runtime.backends.base import Backend
 from hyperswath_runtime.threads import map_on_threads
 
 
+class TileScorer(Protocol):
+    @property
+    def halo(self) -> int: ...
+
+    def score_tile(self, tile: Array) -> Array:
+        """Score calibrated values, all but the halo. The tile may be overwritten."""
+
+
 class ContextMode:
     """Scores any rectangle of a cube with the teacher, sharing its tiles among threads."""
 
     def __init__(
         self, teacher: TeacherGraph, backend: Backend, resampling: Resampling | None = None
     ) -> None:
-        self.teacher, self.resampling = teacher, resampling
+        self.teacher, self.halo, self.resampling = teacher, teacher.halo, resampling
         self.used, self.classes = backend.student.used, backend.student.classes
         self.tile_side = backend.context_tile_side // teacher.stride * teacher.stride
         self._session = backend.context_session(teacher.graph)
@@ -38,8 +47,19 @@ class ContextMode:
         scores: Array = self._session.run(None, {"tile": tile})[0]
         return scores
 
-    def score(self, cube: Array, calibration: Calibration, lines: slice, samples: slice) -> Array:
-        """Score the given lines and samples of the cube, using the pixels around them too."""
+    def score(
+        self,
+        cube: Array,
+        calibration: Calibration,
+        lines: slice,
+        samples: slice,
+        scorer: TileScorer | None = None,
+    ) -> Array:
+        """Score the given lines and samples of the cube, using the pixels around them too.
+
+        Each tile goes to `scorer`, or by default straight to the teacher.
+        """
+        tiles = scorer or self
         stride, wanted = self.teacher.stride, (lines, samples)
         # Tiles start at multiples of the stride, so that the teacher's bags (the windows of pixels
         # that it scores together) lie in the same places whichever part is asked for.
@@ -51,12 +71,10 @@ class ContextMode:
             place = np.s_[
                 down.start - top : down.stop - top, across.start - left : across.stop - left
             ]
-            scores[place] = self._read_and_score_tile(cube, calibration, down, across)
+            scores[place] = self._read_and_score_tile(tiles, cube, calibration, down, across)
 
         # A narrow part gets taller tiles, since each tile runs some hundreds of ONNX operators.
-        height = self.tile_side * max(
-            1, self.tile_side // (scores.shape[1] + 2 * self.teacher.halo)
-        )
+        height = self.tile_side * max(1, self.tile_side // (scores.shape[1] + 2 * tiles.halo))
         if lines.start < lines.stop and samples.start < samples.stop:
             rows, columns = (
                 _tile_spans(top, lines.stop, height),
@@ -66,9 +84,9 @@ class ContextMode:
         return np.ascontiguousarray(scores[lines.start - top :, samples.start - left :])
 
     def _read_and_score_tile(
-        self, cube: Array, calibration: Calibration, down: slice, across: slice
+        self, scorer: TileScorer, cube: Array, calibration: Calibration, down: slice, across: slice
     ) -> Array:
-        halo, stride = self.teacher.halo, self.teacher.stride
+        halo, stride = scorer.halo, self.teacher.stride
         corner = np.array([[down.start - halo, across.start - halo]])
         lines, samples = (
             span.stop + -span.stop % stride - span.start + 2 * halo for span in (down, across)
@@ -78,7 +96,7 @@ class ContextMode:
         if np.isnan(values[halo : halo + height, halo : halo + width, 0]).all():
             return np.full((height, width, self.classes), np.nan, np.float32)
         values = self.resampling(values) if self.resampling else values
-        return self.score_tile(values)[:height, :width]
+        return scorer.score_tile(values)[:height, :width]
 
 
 def _tile_spans(first: int, stop: int, side: int) -> list[slice]:

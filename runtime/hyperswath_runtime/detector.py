@@ -7,8 +7,8 @@ from the training data's shows that the data is in other units.
 
 import logging
 import os
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,7 @@ import numpy as np
 
 from hyperswath_core.arrays import Array
 from hyperswath_core.errors import InputError
-from hyperswath_core.model.model import Model
+from hyperswath_core.model.model import Model, ModelTestVectors, TeacherGraph
 from hyperswath_core.model.model_file import load_model
 from hyperswath_core.sensor.bands import Bands
 from hyperswath_core.sensor.calibration import Calibration
@@ -27,7 +27,7 @@ from hyperswath_core.sensor.level import (
     sample_pixels,
 )
 from hyperswath_core.sensor.resampling import find_resampling
-from hyperswath_runtime.backends.choice import backend_class, choose_backend
+from hyperswath_runtime.backends.choice import CPU_ORDER, backend_class, choose_backend
 from hyperswath_runtime.context_mode import ContextMode
 from hyperswath_runtime.threads import thread_count
 
@@ -39,7 +39,7 @@ NDARRAY = np.ndarray
 
 
 class Detector:
-    """Scores spectra and cubes with a model.
+    """Scores spectra and cubes with a model as it was trained. A `Flight` makes it adapt.
 
     Scores are float32 log-odds, one per class; NaN marks a pixel that was not valid. If the data's
     `bands` are given, the detector takes spectra in those bands, and `student` is the model's
@@ -153,6 +153,22 @@ class Detector:
             return self._engine.score(filled)
         return np.empty((sum(map(len, parts)), parts[0].shape[1], len(self.classes)), np.float32)
 
+    def with_gains(self, gains: Array) -> Callable[[Sequence[Array]], Array]:
+        """Return a back end's `score` that first multiplies the model's used bands by `gains`."""
+        if not self.resampling:
+            return partial(self._engine.score, gains=gains)
+        # The gains come after resampling, so they change the weights, which a GPU engine holds.
+        backend = backend_class(self.backend if self.backend in CPU_ORDER else CPU_ORDER[0])
+        student = self.model.student.with_gains(gains).resampled(self.resampling)
+        return backend(student, self.calibration, self.threads).score
+
+    def calibrated(self, raw: Array, samples: slice | Array = ALL) -> Array:
+        """Return raw spectra from these samples of a line as the model's used bands, or as NaN."""
+        return self.in_model_bands(self.calibration.apply(raw, self.student.used, samples))
+
+    def in_model_bands(self, values: Array) -> Array:
+        return self.resampling(values) if self.resampling else values
+
     def context(self, cube: Any, lines: slice = ALL, samples: slice = ALL) -> Array:
         """Score a (lines, samples, bands) cube in Context Mode, as (lines, samples, classes).
 
@@ -164,7 +180,7 @@ class Detector:
         if any(span.step != 1 for span in part):
             raise InputError("Context Mode takes consecutive lines and samples.")
         down, across = (slice(span.start, span.start + len(span)) for span in part)
-        return self._context.score(cube, self.calibration, down, across)
+        return self.context_mode.score(cube, self.calibration, down, across)
 
     def check(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
         """Raise InputError unless a cube of this shape and type can be scored."""
@@ -205,7 +221,17 @@ class Detector:
         return list(map(float, (values - offset[len(gain) // 2]) / gain[len(gain) // 2]))
 
     @cached_property
-    def _context(self) -> ContextMode:
-        mode = ContextMode(self.model.teacher, self._engine, self.resampling)
-        mode.check_scores(self.model.vectors["context"])
+    def context_mode(self) -> ContextMode:
+        return self._checked_context(self.model.teacher, self.model.vectors["context"])
+
+    @cached_property
+    def adapted_context_mode(self) -> ContextMode:
+        """The teacher that takes adapted pixel scores, for a model that can adapt."""
+        prior = self.model.adaptation
+        assert prior
+        return self._checked_context(prior.teacher, prior.teacher_vectors)
+
+    def _checked_context(self, teacher: TeacherGraph, vectors: ModelTestVectors) -> ContextMode:
+        mode = ContextMode(teacher, self._engine, self.resampling)
+        mode.check_scores(vectors)
         return mode

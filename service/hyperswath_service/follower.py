@@ -9,10 +9,13 @@ from typing import Literal
 import msgspec
 
 from hyperswath_core.arrays import Array
+from hyperswath_runtime.adaptation.record import StateRecord
+from hyperswath_runtime.adaptation.state import FlightState
 from hyperswath_runtime.detections.record import Detection
 from hyperswath_runtime.stream.client.subscriber import Message, Subscriber
 from hyperswath_runtime.stream.protocol import wire
 from hyperswath_service.analysis.detection_log import DetectionLog
+from hyperswath_service.buffer.states import Period
 from hyperswath_service.buffer.stream_buffer import StreamBuffer, overlap
 from hyperswath_service.refusal import Refusal
 
@@ -29,7 +32,7 @@ class StreamFollower:
     """Keeps the stream buffer, the detection log and the runtime's status up to date.
 
     After missing a message it asks for a refresh, which makes the runtime publish its status, the
-    stream's `start` and the dark and white references again.
+    stream's `start`, the dark and white references and the latest state again.
     """
 
     def __init__(
@@ -107,6 +110,9 @@ class StreamFollower:
             self._add_lines(buffer, header["line"], message.data)
         elif kind == "scores" and message.data is not None and buffer.end is None:
             buffer.add_scores(header["line"], message.data, header["model"])
+            self._expect_state(buffer, header.get("state_line"))
+        elif kind == "adaptation":
+            self._add_state(buffer, header, message.data)
         elif kind == "references" and message.data is not None:
             # References that directly follow a `start` are being sent again. If they are new to us,
             # their first message was lost, so they apply from the first line after that loss.
@@ -167,6 +173,18 @@ class StreamFollower:
         dropped = sum(len(overlap(gap, range(stop, next_line))) for gap in recent)
         self.counts["lines_missed"] += (missed := max(0, next_line - stop - dropped))
         return missed
+
+    def _add_state(self, buffer: StreamBuffer, header: wire.Header, data: Array | None) -> None:
+        record = msgspec.convert(header, StateRecord)
+        state = None if data is None else FlightState.from_message(header["state"], data)
+        buffer.add_period(Period(record.line, record, state))
+
+    def _expect_state(self, buffer: StreamBuffer, line: int | None) -> None:
+        """Ask for the state that starts at `line`, if its message was lost."""
+        periods = buffer.states.periods
+        if line is not None and not (periods and periods[-1].line >= line and periods[-1].record):
+            buffer.add_period(Period(line))
+            self._needs_refresh = True
 
     def _add_detections(self, buffer: StreamBuffer, header: wire.Header) -> None:
         detections = msgspec.convert(header["detections"], list[Detection])

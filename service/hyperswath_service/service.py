@@ -34,6 +34,7 @@ class ServiceSettings:
     fusion: Fusion
     sweep: bool
     false_alarm_rate: float  # used until a runtime reports its own rate
+    frozen: bool = False
 
 
 class Service:
@@ -45,7 +46,7 @@ class Service:
 
     def __init__(self, model: Model, settings: ServiceSettings) -> None:
         self.settings, self.stopping = settings, Event()
-        self.models = ModelStore(model, settings.threads)
+        self.models = ModelStore(model, settings.threads, settings.frozen)
         self.anomalies = AnomalyScorer(settings.fusion, settings.threads)
         self.detection_log = DetectionLog()
         self.sweep = Sweep(self.anomalies, self.detection_log, settings.sweep)
@@ -146,5 +147,5 @@ class Service:
         return bool(settled)
 
     def _sweep_step(self) -> bool:
-        buffer, status = self.follower.buffer, self.follower.status
-        return bool(buffer and status and self.sweep.step(buffer, np.array(status["thresholds"])))
+        buffer = self.follower.buffer
+        return bool(buffer and self.sweep.step(buffer))

@@ -19,15 +19,17 @@ from hyperswath_core.progress import Progress
 from hyperswath_core.scenes.opening import open_scene
 from hyperswath_core.scenes.scene import Scene
 from hyperswath_core.table import Table
+from hyperswath_runtime.adaptation.flight import Flight
 from hyperswath_runtime.detections.joiner import find_detections
 from hyperswath_runtime.detector import Detector
 from hyperswath_runtime.stream.protocol import wire
 from hyperswath_service.analysis.detection_log import LogEntry
 from hyperswath_service.analysis.models import ModelStore
 from hyperswath_service.analysis.second_look import look_again
+from hyperswath_service.buffer.states import Period
 from hyperswath_service.buffer.stream_buffer import SLOT_BYTES, StreamBuffer
 
-RATES = (1e-4, 1e-3)
+RATES = (1e-5, 1e-4, 1e-3, 1e-2)
 
 
 def second_look(folders: Sequence[Path], progress: Progress) -> list[Table]:
@@ -60,12 +62,18 @@ def count_outcomes(model: Model, scene: Scene, truth: Array, rate: float) -> Cou
     For comparison, the last count is the targets that would be lost by simply raising the threshold
     until it removed as many false alarms.
     """
-    scores = Detector(model, scene.calibration, "onnx", bands=scene.bands).score(scene.cube)
-    thresholds = model.thresholds["pixel"].at(rate)
-    found = replace(find_detections(scores, model.classes, thresholds), model=model.id)
-    flagged = np.moveaxis(scores > thresholds, -1, 0)
+    flight = Flight(Detector(model, scene.calibration, bands=scene.bands), scene.cube)
+    scores, thresholds = flight.score("pixel", rate)
+    margins = scores - thresholds  # thresholds change along a flight, so peaks are taken over them
+    found = replace(
+        find_detections(margins, model.classes, np.zeros(len(model.classes))), model=model.id
+    )
+    flagged = np.moveaxis(margins > 0, -1, 0)
     patches = [ndimage.label(plane, np.ones((3, 3)))[0] for plane in flagged]
     buffer, models = _buffered(scene, len(model.classes)), ModelStore(model, 1)
+    for lines, scorer in flight.scorers(slice(0, len(scores))):
+        record = scorer.record(lines.start, "pixel", rate)
+        buffer.add_period(Period(lines.start, record, scorer.state))
 
     best: dict[int, float] = {}  # the peak score of each target's strongest detection
     kept_targets: set[int] = set()

@@ -53,6 +53,10 @@ class Student:
     def classes(self) -> int:
         return len(self.bias3)
 
+    def with_gains(self, gains: Array) -> "Student":
+        """Return the network that scores a spectrum as this one scores `spectrum * gains`."""
+        return replace(self, mean=self.mean / gains, weight1=self.weight1 * gains)
+
     def resampled(self, resampling: Resampling) -> "Student":
         """Return this network adapted to another sensor, by resampling in its first layer."""
         matrix, mean = resampling.matrix, resampling.approximate_inverse(self.mean)

@@ -21,7 +21,7 @@ from hyperswath_core.scenes.raster_files import (
 )
 from hyperswath_core.scenes.references import ReferenceFile
 from hyperswath_core.scenes.scene import Scene
-from hyperswath_core.sensor.calibration import Calibration, check_both_or_neither
+from hyperswath_core.sensor.calibration import Calibration, check_white_has_dark
 from hyperswath_core.sensor.wavelength_list import read_wavelengths
 
 log = logging.getLogger(__name__)
@@ -51,7 +51,7 @@ class SceneOptions:
     def check_for_scenes(self, scenes: int) -> None:
         """Raise InputError at once for options that would fail on all of this many scenes."""
         Calibration(scale=1 if self.scale is None else self.scale, saturation=self.saturation)
-        check_both_or_neither(self.dark, self.white)
+        check_white_has_dark(self.dark, self.white)
         for path in filter(None, (self.dark, self.white, self.wavelengths, self.locations)):
             if not (re.search(PLACEHOLDERS, str(path)) or path.exists() or files_of(path)):
                 raise InputError(f"There is no file {path}.")

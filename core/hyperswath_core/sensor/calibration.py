@@ -31,6 +31,8 @@ STRIP_VALUES = 1 << 17
 class Calibration:
     """Converts raw values to `(raw - dark) / (white - dark)`, or without references `raw / scale`.
 
+    With a dark reference alone, the result is `(raw - dark) / scale`.
+
     A pixel is invalid when all its used bands are zero, or when one of them is not finite, is
     saturated, equals `ignore`, or comes from a dead element. An `ignore` of zero adds nothing to
     the first rule, because single bands of a good pixel may well be zero.
@@ -47,17 +49,23 @@ class Calibration:
             raise InputError(f"The scale must be a number above zero, not {self.scale:g}.")
         if self.saturation is not None and not self.saturation > 0:
             raise InputError(f"The saturation level must be above zero, not {self.saturation:g}.")
-        check_both_or_neither(self.dark, self.white)
-        dark, white = np.shape(self.dark), np.shape(self.white)  # type: ignore[arg-type]
-        if self.dark is not None and (len(dark) != 2 or dark != white):
-            raise InputError(
-                f"Dark and white must both be (samples, bands); they are {dark} and {white}."
-            )
+        check_white_has_dark(self.dark, self.white)
+        shapes = [np.shape(x) for x in (self.dark, self.white) if x is not None]
+        if shapes and (len(shapes[0]) != 2 or shapes[0] != shapes[-1]):
+            given = " and ".join(map(str, shapes))
+            raise InputError(f"Dark and white must both be (samples, bands); they are {given}.")
 
     @property
     def samples(self) -> int | None:
         """The line width that the references require, or None if there are no references."""
         return None if self.dark is None else len(self.dark)
+
+    @property
+    def references(self) -> Array | None:
+        """Dark and white as one array, or None. A dark alone gets a white that gives its values."""
+        if self.dark is None:
+            return None
+        return np.stack([self.dark, self.dark + self._span if self.white is None else self.white])
 
     def check(self, bands: int, used: Array) -> None:
         """Refuse references that do not fit the model, and report dead elements."""
@@ -82,6 +90,8 @@ class Calibration:
     @cached_property
     def _span(self) -> Array:
         """White minus dark as (samples, bands), with NaN at dead elements."""
+        if self.white is None:
+            return np.where(np.isfinite(np.asarray(self.dark)), self.scale, np.nan)
         span = np.asarray(self.white, np.float64) - np.asarray(self.dark, np.float64)
         span[~np.isfinite(span)] = 0
         band_median = np.median(span, axis=0).clip(0)
@@ -158,9 +168,9 @@ class Calibration:
         return [np.ascontiguousarray(each, np.float32) for each in self.affine(every_band)]
 
 
-def check_both_or_neither(dark: object, white: object) -> None:
-    if (dark is None) != (white is None):
-        raise InputError("Give both a dark and a white reference, or neither.")
+def check_white_has_dark(dark: object, white: object) -> None:
+    if dark is None and white is not None:
+        raise InputError("A white reference needs a dark one too.")
 
 
 def _band_ranges(used: Array) -> list[slice]:

@@ -1,6 +1,8 @@
 """Resampling spectra from one sensor's bands to another's, by a matrix product."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -27,7 +29,16 @@ class Resampling:
 
     def __call__(self, values: Array) -> Array:
         """Resample (..., used bands) to (..., wanted bands)."""
-        return np.asarray(values @ self.matrix.T.astype(values.dtype))
+        spectra = values.reshape(-1, values.shape[-1])
+        wanted = (self._sparse.astype(values.dtype, copy=False) @ spectra.T).T
+        return np.ascontiguousarray(wanted).reshape(*values.shape[:-1], len(self.matrix))
+
+    @cached_property
+    def _sparse(self) -> Any:
+        """The matrix in sparse form. A dense product's rounding depends on the number of rows."""
+        from scipy.sparse import csr_array
+
+        return csr_array(self.matrix)
 
     def approximate_inverse(self, wanted: Array) -> Array:
         """Roughly invert the resampling: estimate the used input bands from the wanted ones."""

@@ -35,6 +35,7 @@ class DetectJob:
     mode: Mode
     false_alarm_rate: float
     backend: str
+    frozen: bool = False
 
     replaces = ()
 
@@ -52,13 +53,14 @@ class DetectJob:
         return model, choose_backend(self.backend, model)
 
     def scorer(self, scene: Scene, threads: int, state: SceneState | None) -> SceneScorer:
+        from hyperswath_runtime.adaptation.flight import Flight
         from hyperswath_runtime.archive.model_scorer import ModelScorer
         from hyperswath_runtime.detector import Detector
 
         model, backend = self.loaded
         detector = Detector(model, scene.calibration, backend, threads, scene.bands)
-        thresholds = model.thresholds[self.mode].at(self.false_alarm_rate)
-        return ModelScorer(scene, detector, self.mode, thresholds, state)
+        flight = Flight(detector, scene.cube, self.frozen)
+        return ModelScorer(scene, flight, self.mode, self.false_alarm_rate, state)
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ import numpy as np
 from hyperswath_core.arrays import Array
 from hyperswath_core.files import SCRATCH_PREFIX, map_paths
 from hyperswath_core.scenes.raster_files import files_of
-from hyperswath_runtime.archive.scene_scorer import SceneResults
+from hyperswath_runtime.archive.scene_scorer import SceneResults, StripArrays
 from hyperswath_runtime.detections.record import Detections
 
 RECEIPT = ".receipt.npz"
@@ -79,11 +79,11 @@ class KeptStrips:
     def __init__(self, folder: Path, key: str) -> None:
         self.folder = folder / f"{SCRATCH_PREFIX}{key}"
 
-    def put(self, strip: slice, values: Array) -> None:
-        np.savez(self._path(strip), values=values)
+    def put(self, strip: slice, arrays: StripArrays) -> None:
+        np.savez(self._path(strip), *arrays)
 
-    def get(self, strip: slice) -> Array:
-        return _read(self._path(strip))["values"]
+    def get(self, strip: slice) -> StripArrays:
+        return tuple(_read(self._path(strip)).values())
 
     def has(self, strip: slice) -> bool:
         try:

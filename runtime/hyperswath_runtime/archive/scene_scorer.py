@@ -3,16 +3,20 @@
 A scene is scored in strips: ranges of whole lines, each of which can be scored on its own.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
 from hyperswath_core.arrays import Array, spans
 from hyperswath_runtime.detections.record import Detections
-from hyperswath_runtime.detections.results import Strips
 
 # Facts about a whole scene, computed once and passed to whoever scores one of its strips.
 SceneState = tuple[Array, ...]
+# What scoring a strip gives: float32 (lines, samples, values), and any other arrays that the scorer
+# needs to write its results.
+StripArrays = tuple[Array, ...]
+Strips = Iterable[tuple[slice, StripArrays]]
 # Strip sizes in pixels, for quick and slow jobs, and their upper limit. A strip takes some tenths
 # of a second to score, and its height is a multiple of TILE_LINES where the limit allows.
 QUICK_STRIP_PIXELS, SLOW_STRIP_PIXELS, MOST_PIXELS, TILE_LINES = 1 << 19, 1 << 17, 1 << 22, 240
@@ -20,7 +24,7 @@ QUICK_STRIP_PIXELS, SLOW_STRIP_PIXELS, MOST_PIXELS, TILE_LINES = 1 << 19, 1 << 1
 
 @dataclass(frozen=True, eq=False)
 class SceneResults:
-    """The detections in one scene, and the thresholds that they were found with."""
+    """The detections in one scene, and the thresholds that its last lines were scored with."""
 
     detections: Detections
     thresholds: Array
@@ -33,8 +37,8 @@ class SceneScorer(Protocol):
     @property
     def state(self) -> SceneState: ...
 
-    def score(self, strip: slice) -> Array:
-        """Return float32 (lines, samples, values) for a strip, independently of other strips."""
+    def score(self, strip: slice) -> StripArrays:
+        """Score a strip, independently of other strips."""
 
     def write(self, strips: Strips, folder: Path) -> SceneResults: ...
 

@@ -24,13 +24,20 @@ from hyperswath_runtime.archive.receipts import (
     read_receipt,
     write_receipt,
 )
-from hyperswath_runtime.archive.scene_scorer import SceneResults, SceneScorer, SceneState, strips_of
-from hyperswath_runtime.detections.results import Strips
+from hyperswath_runtime.archive.scene_scorer import (
+    SceneResults,
+    SceneScorer,
+    SceneState,
+    Strips,
+    strips_of,
+)
+from hyperswath_runtime.detections.files import RECORD_FILE
 
 # These files are removed when new results arrive, or an earlier run's could be mistaken for this
 # run's. GDAL caches statistics in the last of them.
 OLD_RESULT_FILES = (
     RECEIPT,
+    RECORD_FILE,
     "scores.hdr",
     "detections.geojson",
     "quicklook.png",

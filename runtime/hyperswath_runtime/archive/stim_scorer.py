@@ -12,8 +12,14 @@ from hyperswath_core.scenes.envi_writer import envi_writer
 from hyperswath_core.scenes.mapped_files import track_mapping
 from hyperswath_core.scenes.scene import Scene
 from hyperswath_core.sensor.level import level_of, sample_pixels
-from hyperswath_runtime.archive.scene_scorer import SceneResults, SceneState, strips_of
-from hyperswath_runtime.detections.results import Strips, header_fields, write_results
+from hyperswath_runtime.archive.scene_scorer import (
+    SceneResults,
+    SceneState,
+    StripArrays,
+    Strips,
+    strips_of,
+)
+from hyperswath_runtime.detections.results import header_fields, write_results
 from hyperswath_runtime.stim.baseline import Baseline
 from hyperswath_runtime.stim.descriptors import NAMES
 from hyperswath_runtime.stim.fusion import CLASSES
@@ -69,15 +75,18 @@ class StimScorer:
             self.descriptors = stim.descriptors(mean, covariance)
         self.tiled_cube = TiledCube(scene.cube, scene.calibration, used, stim.threads)
 
-    def score(self, strip: slice) -> Array:
-        return self.descriptors.of(self.tiled_cube, strip)
+    def score(self, strip: slice) -> StripArrays:
+        return (self.descriptors.of(self.tiled_cube, strip),)
 
     def write(self, strips: Strips, folder: Path) -> SceneResults:
         scene, values = self.scene, self._spooled(strips, folder)
         baseline = self.reference_scene.baseline if self.reference_scene else self._baseline(values)
         thresholds = np.array([baseline.threshold()], np.float32)
-        fused = ((s, baseline.fuse(values[s])[..., None]) for s in strips_of(values.shape, False))
-        found = write_results(folder, scene, baseline.used, CLASSES, thresholds, fused)
+        fused = (
+            (s.start, baseline.fuse(values[s])[..., None], thresholds)
+            for s in strips_of(values.shape, False)
+        )
+        found = write_results(folder, scene, baseline.used, CLASSES, fused)
         if self.stim.every_descriptor:
             names = ("guarded energy", *NAMES[1:]) if self.descriptors.guarded else NAMES
             with envi_writer(folder / "descriptors.hdr", "bip", header_fields(scene, names)) as add:
@@ -87,7 +96,7 @@ class StimScorer:
     def _spooled(self, strips: Strips, folder: Path) -> Array:
         """Write the strips to a temporary file, and return that as one memory-mapped array."""
         with TemporaryFile(dir=folder) as spool:
-            spool.writelines(values.data for _, values in strips)
+            spool.writelines(values.data for _, (values,) in strips)
             spool.flush()
             shape = (*self.scene.cube.shape[:2], len(NAMES))
             return track_mapping(np.memmap(spool, np.float32, "r", shape=shape))

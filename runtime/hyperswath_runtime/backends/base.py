@@ -12,6 +12,19 @@ from hyperswath_runtime.backends.onnx_session import open_session
 BATCH_PIXELS = 10_000
 
 
+def input_affine(
+    student: Student, calibration: Calibration, gains: Array | None = None
+) -> tuple[Array, Array]:
+    """Return the `gain, offset` that turn raw values into the student's centred inputs.
+
+    Each is (samples or 1, used bands), as from `Calibration.affine`.
+    """
+    gain, offset = calibration.affine(student.used)
+    if gains is not None:
+        gain, offset = gain * gains, offset * gains
+    return gain, offset - student.mean
+
+
 class Backend(ABC):
     """A back end calibrates raw pixels, tests their validity and scores them with the student.
 
@@ -26,13 +39,16 @@ class Backend(ABC):
         self.threads = threads
 
     @abstractmethod
-    def score(self, parts: Sequence[Array]) -> Array:
+    def score(self, parts: Sequence[Array], gains: Array | None = None) -> Array:
         """Score consecutive blocks of lines, and return a new float32 (lines, samples, classes).
 
         Each part is (lines, samples, bands), not empty, possibly read-only, and of any real type
         and memory order. All parts share one width and type. They are separate so that the frames
         of a stream need not be joined. A back end must accept any number of pixels in bounded
         working memory, and calls from any thread.
+
+        `gains` is (used bands,), and multiplies the calibrated values. A caller passes the same
+        array for as long as the gains hold, so that a back end can keep what it made of them.
         """
 
     def score_spectrum(self, spectrum: Array) -> Array:

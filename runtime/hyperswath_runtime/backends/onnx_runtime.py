@@ -18,14 +18,16 @@ class OnnxBackend(Backend):
         graph = student_graph(student, select=False)
         self._session = open_session(graph.SerializeToString(), threads)
 
-    def score(self, parts: Sequence[Array]) -> Array:
+    def score(self, parts: Sequence[Array], gains: Array | None = None) -> Array:
         step = max(1, BATCH_PIXELS // parts[0].shape[1])
         return np.concatenate(
-            [self._score(part[span]) for part in parts for span in spans(len(part), step)]
+            [self._score(part[span], gains) for part in parts for span in spans(len(part), step)]
         )
 
-    def _score(self, lines: Array) -> Array:
+    def _score(self, lines: Array, gains: Array | None) -> Array:
         values = self.calibration.apply(lines, self.student.used)
+        if gains is not None:
+            values *= gains
         spectra = np.ascontiguousarray(values).reshape(-1, values.shape[-1])
         scores: Array = self._session.run(None, {"spectra": spectra})[0]
         scores[np.isnan(spectra[:, 0])] = np.nan

@@ -23,6 +23,7 @@ from hyperswath_runtime.detections.record import (
 )
 
 STEM = "detections"
+RECORD_FILE = "adaptation.jsonl"  # the state and thresholds that each line was scored with
 GEOJSON_HEAD, GEOJSON_TAIL = b'{"type": "FeatureCollection", "features": [', b"\n]}\n"
 _ATTRIBUTES = dict(zip(FIELDS, Detection.__struct_fields__, strict=True))
 _Point = msgspec.defstruct("Point", ["coordinates"], tag=True, gc=False)

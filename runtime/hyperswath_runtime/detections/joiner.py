@@ -35,7 +35,6 @@ class DetectionJoiner:
     """Joins pixels of one class that touch, corners included, into one detection."""
 
     classes: Sequence[str]
-    thresholds: Array  # one per class
 
     def __post_init__(self) -> None:
         self._empty = Detections(np.empty(0, PACKED), self.classes)
@@ -46,14 +45,15 @@ class DetectionJoiner:
         # line were line -1, and the index in `open` of the detection that each belongs to.
         self._last_runs = _NO_RUNS
 
-    def add(self, first_line: int, scores: Array) -> Detections:
+    def add(self, first_line: int, scores: Array, thresholds: Array) -> Detections:
         """Add scores of shape (lines, samples, classes), and return the detections that ended.
 
-        If these lines do not directly follow the previous ones, all open detections end first.
+        `thresholds` is (classes,), or (lines, 1, classes). If these lines do not directly follow
+        the previous ones, all open detections end first.
         """
         ended = self._empty if first_line == self._next_line else self.close()
         self._next_line = first_line + len(scores)
-        starts, stops = _find_runs(scores, self.thresholds)
+        starts, stops = _find_runs(scores, thresholds)
         if not len(starts):
             return self.close() if self.open else ended
         runs, line_size = _run_fields(first_line, scores, starts, stops), _line_size(scores)
@@ -81,8 +81,8 @@ class DetectionJoiner:
 
 def find_detections(scores: Array, classes: Sequence[str], thresholds: Array) -> Detections:
     """Return all detections in scores of shape (lines, samples, classes), the strongest first."""
-    joiner = DetectionJoiner(classes, thresholds)
-    return Detections.joined([joiner.add(0, scores), joiner.close()]).strongest_first()
+    joiner = DetectionJoiner(classes)
+    return Detections.joined([joiner.add(0, scores, thresholds), joiner.close()]).strongest_first()
 
 
 def _line_size(scores: Array) -> int:
@@ -94,8 +94,8 @@ def _find_runs(scores: Array, thresholds: Array) -> tuple[Array, Array]:
     lines, samples, classes = scores.shape
     over = np.zeros(lines * _line_size(scores) + 1, bool)
     rows = over[:-1].reshape(lines, classes, samples + PADDING)
-    for k, threshold in enumerate(thresholds):  # NumPy is slow along a short last axis
-        np.greater(scores[..., k], threshold, out=rows[:, k, PADDING:])
+    for k in range(classes):  # NumPy is slow along a short last axis
+        np.greater(scores[..., k], thresholds[..., k], out=rows[:, k, PADDING:])
     edges = np.flatnonzero(over[1:] != over[:-1]) + 1
     return edges[::2], edges[1::2]
 

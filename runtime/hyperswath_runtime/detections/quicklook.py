@@ -25,15 +25,17 @@ class Quicklook:
     is lost. A pixel's margin is its score minus the threshold, in the class where that is largest.
     """
 
-    def __init__(self, scene: Scene, used: Array, thresholds: Array) -> None:
-        self.scene, self.used, self.thresholds = scene, used, thresholds
+    def __init__(self, scene: Scene, used: Array) -> None:
+        self.scene, self.used = scene, used
         size = np.array(scene.cube.shape[:2])
         self.steps = -(-size // LARGEST_SIDE)
         self.margins = np.full(-(-size // self.steps), np.nan, np.float32)
 
-    def add(self, first_line: int, scores: Array) -> None:
+    def add(self, first_line: int, scores: Array, thresholds: Array) -> None:
         # Class by class: NumPy is slow along a short last axis.
-        margins = reduce(np.fmax, (scores[..., k] - t for k, t in enumerate(self.thresholds)))
+        margins = reduce(
+            np.fmax, (scores[..., k] - thresholds[..., k] for k in range(scores.shape[2]))
+        )
         if self.steps[1] > 1:
             margins = np.fmax.reduceat(margins, np.arange(0, margins.shape[1], self.steps[1]), 1)
         for line, row in enumerate(margins, first_line):

@@ -17,8 +17,8 @@ from hyperswath_runtime.detections.record import Detections
 
 log = logging.getLogger(__name__)
 
-# Each item is a strip's range of lines, and an array of (lines, samples, values) for those lines.
-Strips = Iterable[tuple[slice, Array]]
+# Consecutive lines: the number of the first, (lines, samples, classes) scores, and thresholds.
+ScoredLines = tuple[int, Array, Array]
 
 
 def write_results(
@@ -26,20 +26,19 @@ def write_results(
     scene: Scene,
     used: Array,
     classes: Sequence[str],
-    thresholds: Array,
-    strips: Strips,
+    strips: Iterable[ScoredLines],
 ) -> Detections:
     """Write the scene's result files into `folder`, and return its detections.
 
     `used` holds the indices of the bands that were scored.
     """
-    joiner, picture = DetectionJoiner(classes, thresholds), Quicklook(scene, used, thresholds)
+    joiner, picture = DetectionJoiner(classes), Quicklook(scene, used)
     found, invalid = [], 0
     with envi_writer(folder / "scores.hdr", "bip", header_fields(scene, classes)) as append:
-        for strip, scores in strips:
+        for line, scores, thresholds in strips:
             append(scores)
-            picture.add(strip.start, scores)
-            found.append(joiner.add(strip.start, scores))
+            picture.add(line, scores, thresholds)
+            found.append(joiner.add(line, scores, thresholds))
             invalid += int(np.count_nonzero(np.isnan(scores[..., 0])))
     detections = Detections.joined([*found, joiner.close()]).strongest_first()
     if scene.grid and scene.grid.crs:

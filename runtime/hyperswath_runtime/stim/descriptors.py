@@ -12,12 +12,13 @@ from numpy.typing import ArrayLike
 
 from hyperswath_core.arrays import Array
 from hyperswath_core.sensor.calibration import Calibration
+from hyperswath_runtime.matrices.layout import aligned, lay_out
+from hyperswath_runtime.matrices.whitening import Whitening
 from hyperswath_runtime.simd.jit import kernel
 from hyperswath_runtime.stim.gram_kernels import solve_windows
-from hyperswath_runtime.stim.layout import aligned, lay_out
-from hyperswath_runtime.stim.scene_statistics import Whitening, fit_background
+from hyperswath_runtime.stim.scene_statistics import fit_background
 from hyperswath_runtime.stim.tiled_cube import ALL, Tile, TiledCube, check_cube
-from hyperswath_runtime.stim.window_kernels import band_entropy, box_sums, distances_to_mean
+from hyperswath_runtime.stim.window_kernels import RIDGE, band_entropy, box_sums, distances_to_mean
 from hyperswath_runtime.stim.window_size import RADIUS, check_radius, reach_of
 
 NAMES = ("spatial energy", "spectral uncertainty", "statistical divergence")
@@ -42,7 +43,7 @@ def stim_descriptors(cube: ArrayLike, radius: int = RADIUS, *, threads: int | No
     check_radius(radius)
     check_cube(cube, Calibration())
     tiled_cube = TiledCube(cube, Calibration(), np.arange(cube.shape[2]), threads)
-    return Descriptors(Whitening.of(fit_background(tiled_cube)), radius).of(tiled_cube)
+    return Descriptors(Whitening.of(fit_background(tiled_cube), RIDGE), radius).of(tiled_cube)
 
 
 @dataclass(frozen=True, eq=False)

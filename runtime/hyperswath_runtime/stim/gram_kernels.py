@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 
 from hyperswath_core.arrays import Array
+from hyperswath_runtime.matrices.layout import aligned
 from hyperswath_runtime.simd.jit import inlined, kernel
 from hyperswath_runtime.simd.machine import DOUBLE_LANES as LANES
 from hyperswath_runtime.simd.memory import Pointer, load, start_of, store
@@ -33,7 +34,6 @@ from hyperswath_runtime.simd.vectors import (
     subtract,
     sums_of_lanes,
 )
-from hyperswath_runtime.stim.layout import aligned
 
 SIDE = 4  # the side of the square matrix blocks that are held in registers
 BLOCK = SIDE * SIDE

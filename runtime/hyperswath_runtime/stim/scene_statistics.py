@@ -1,21 +1,16 @@
-"""A cube's mean and covariance in bounded memory, and the whitening that follows from them."""
+"""A cube's mean and covariance in bounded memory, with or without its outliers."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from hyperswath_core.arrays import Array
 from hyperswath_core.scenes.background import MAD_TO_SIGMA, BackgroundStats
-from hyperswath_runtime.stim.layout import RUN, aligned, lay_out, padded
-from hyperswath_runtime.stim.matrix_kernels import (
-    CHUNK,
-    add_scatter,
-    invert_factor,
-    pool_moments,
-    whiten,
-)
+from hyperswath_runtime.matrices.algebra import symmetric
+from hyperswath_runtime.matrices.kernels import CHUNK, add_scatter, pool_moments
+from hyperswath_runtime.matrices.layout import aligned, lay_out, padded
+from hyperswath_runtime.matrices.whitening import Whitening
 from hyperswath_runtime.stim.tiled_cube import Tile, TiledCube
-from hyperswath_runtime.stim.window_kernels import RIDGE
 
 SAMPLE_PIXELS = 1 << 16
 # The search for outliers whitens with a large ridge. With a small one, the noise of many bands
@@ -24,41 +19,6 @@ OUTLIER_RIDGE = 1.0
 OUTLIER_SPREADS = 3.0  # an outlier's log distance is this many spreads above the median
 LEAST_SPREAD = 0.12  # so that the tail of plain noise is never an outlier
 MOST_OUTLIERS = 0.03  # the largest share of pixels left out; more are background, such as a shore
-
-
-@dataclass(frozen=True, eq=False)
-class Whitening:
-    """The transform that whitens spectra by the background's covariance plus a ridge.
-
-    The ridge is added to the diagonal, and by default is the paper's. Unlike that of
-    `BackgroundStats.whitener`, the matrix is triangular, which halves the work.
-    """
-
-    mean: Array
-    panels: Array  # the matrix, as `whiten` takes it
-    ridge: float
-    logdet: float
-    inverse_trace: float
-
-    @classmethod
-    def of(cls, background: BackgroundStats, share: float = RIDGE) -> "Whitening":
-        """Build the whitening for a background, with a ridge of `share` of its mean variance."""
-        bands, width = len(background.mean), padded(len(background.mean))
-        # If the background has no variance, the ridge is scaled by its mean level instead, or by 1
-        # if that is zero too.
-        scale = np.trace(background.covariance) / bands or 1e-6 * np.square(background.mean).mean()
-        ridge, inverse = share * float(scale or 1), np.eye(bands)
-        invert_factor(background.covariance + ridge * inverse, inverse, ridge)
-        panels = aligned(width // RUN, width, RUN)
-        panels[:] = np.pad(inverse, (0, width - bands)).reshape(-1, RUN, width).transpose(0, 2, 1)
-        logdet = -2 * np.log(inverse.diagonal()).sum()
-        return cls(background.mean, panels, ridge, logdet, np.square(inverse).sum())
-
-    def apply(self, spectra: Array, valid: Array) -> Array:
-        """Whiten a tile from `lay_out` in place, and return a map of its squared lengths."""
-        norms = np.empty(valid.size)
-        whiten(spectra, self.panels, norms)
-        return norms.reshape(valid.shape)
 
 
 def fit_background(tiled_cube: TiledCube, skipped: Array | None = None) -> BackgroundStats:
@@ -81,7 +41,7 @@ def fit_background(tiled_cube: TiledCube, skipped: Array | None = None) -> Backg
     total, mean, scatter = 0.0, np.zeros(bands), np.zeros((bands, bands))
     for _, tile_moments in tiled_cube.map(moments, tall=True):
         total = pool_moments(total, mean, scatter, *tile_moments)
-    return BackgroundStats(mean, (np.tril(scatter) + np.tril(scatter, -1).T) / max(total - 1, 1))
+    return BackgroundStats(mean, symmetric(scatter) / max(total - 1, 1))
 
 
 def fit_without_outliers(tiled_cube: TiledCube) -> BackgroundStats:

@@ -11,11 +11,13 @@ from hyperswath_core.scenes.background import BackgroundStats
 from hyperswath_core.scenes.scene import Scene
 from hyperswath_core.sensor.bands import Bands
 from hyperswath_core.sensor.calibration import Calibration
+from hyperswath_runtime.matrices.whitening import Whitening
 from hyperswath_runtime.stim.baseline import Baseline
 from hyperswath_runtime.stim.descriptors import Descriptors
 from hyperswath_runtime.stim.fusion import DEFAULT, Fusion
-from hyperswath_runtime.stim.scene_statistics import Whitening, fit_background, fit_without_outliers
+from hyperswath_runtime.stim.scene_statistics import fit_background, fit_without_outliers
 from hyperswath_runtime.stim.tiled_cube import ALL, TiledCube, check_cube
+from hyperswath_runtime.stim.window_kernels import RIDGE
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +70,7 @@ class Stim:
         """Return the object that computes descriptors against a background with these moments."""
         fusion, guarded = self.fusion, self.fusion.kind == "default"
         divergence = self.every_descriptor or not guarded or fusion.weights[2] > 0
-        whitening = Whitening.of(BackgroundStats(mean, covariance))
+        whitening = Whitening.of(BackgroundStats(mean, covariance), RIDGE)
         return Descriptors(whitening, fusion.radius, guarded, divergence)
 
     def describe(self, cube: Array, baseline: Baseline, lines: slice = ALL) -> Array:

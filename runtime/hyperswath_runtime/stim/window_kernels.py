@@ -9,6 +9,7 @@ import numpy as np
 from hyperswath_core.arrays import Array
 from hyperswath_runtime.simd.jit import inlined, kernel
 from hyperswath_runtime.simd.machine import DOUBLE_LANES as LANES
+from hyperswath_runtime.simd.machine import RUN
 from hyperswath_runtime.simd.memory import Pointer, load, start_of, store
 from hyperswath_runtime.simd.vectors import (
     add,
@@ -20,7 +21,6 @@ from hyperswath_runtime.simd.vectors import (
     subtract,
     sum_of_lanes,
 )
-from hyperswath_runtime.stim.layout import RUN
 
 RIDGE = 0.01  # the share of a covariance's mean variance that is added to its diagonal
 FACTORS_PER_LOG = 32  # factors multiplied before a logarithm is taken; many more could overflow

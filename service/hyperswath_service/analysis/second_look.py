@@ -37,15 +37,17 @@ def look_again(
             overlap(found.lines, lines), overlap(found.samples, samples), context_margin(model)
         )
         label = model.classes.index(found.label)
-        scores, _ = models.context(model, tile, second_look=True)
-        score = float(np.fmax.reduce(scores[..., label], None))
-        if np.isnan(score):
+        scored = models.context(model, tile, false_alarm_rate, second_look=True)
+        margins = (scored.scores - scored.thresholds)[..., label]
+        if np.isnan(margins).all():
             raise Refusal("bad_input", "Context Mode found no valid pixel there.")
     except HyperswathError as error:
         if isinstance(error, Refusal) and error.cause == "not_yet":
             return None
         return replace(entry, verdict="skipped", reason=str(error))
-    threshold = float(model.thresholds["context"].at(false_alarm_rate)[label])
+    line, sample = np.unravel_index(np.nanargmax(margins), margins.shape)
+    score = float(scored.scores[line, sample, label])
+    threshold = float(scored.thresholds[line, 0, label])
     return replace(
         entry,
         verdict="confirmed" if score > threshold else "rejected",

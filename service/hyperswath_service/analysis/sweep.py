@@ -8,7 +8,6 @@ from contextlib import suppress
 
 import numpy as np
 
-from hyperswath_core.arrays import Array
 from hyperswath_core.errors import HyperswathError
 from hyperswath_runtime.detections.joiner import DetectionJoiner
 from hyperswath_runtime.detections.record import Detections
@@ -29,9 +28,9 @@ class Sweep:
         self.anomalies, self.detection_log, self.on = anomalies, detection_log, on
         self.counts = Counter(lines_swept=0, lines_not_swept=0, anomalies_not_listed=0)
         self._stream_number: int | None = None
-        self._next_line, self._joiner = 0, DetectionJoiner(CLASSES, np.zeros(1))
+        self._next_line, self._joiner = 0, DetectionJoiner(CLASSES)
 
-    def step(self, buffer: StreamBuffer, pixel_thresholds: Array) -> bool:
+    def step(self, buffer: StreamBuffer) -> bool:
         """Score the next strip and log its anomalies. Return False if no strip is ready."""
         if not self.on:
             self._stream_number = None
@@ -41,7 +40,7 @@ class Sweep:
             return False
         if self._stream_number != buffer.number:
             self._stream_number, self._next_line = buffer.number, held.start
-            self._joiner = DetectionJoiner(CLASSES, np.zeros(1))
+            self._joiner = DetectionJoiner(CLASSES)
         height = max(LEAST_LINES, STRIP_PIXELS // buffer.start.samples)
         ready = held.stop - max(margin.reach, REACH) * live
         if ready - self._next_line < (LEAST_LINES if live else 1):
@@ -61,16 +60,15 @@ class Sweep:
             self._next_line = lines.stop
             self.counts["lines_not_swept"] += len(lines)
             return True
-        self._joiner.thresholds = np.array([background.baseline.threshold()])
-        found = self._joiner.add(lines.start, scores)
+        found = self._joiner.add(lines.start, scores, np.array([background.baseline.threshold()]))
         if lines.stop == ready and not live:
             found = Detections.joined([found, self._joiner.close()])
-        self._report(buffer, found, pixel_thresholds)
+        self._report(buffer, found)
         self._next_line = lines.stop
         self.counts["lines_swept"] += len(lines)
         return True
 
-    def _report(self, buffer: StreamBuffer, found: Detections, pixel_thresholds: Array) -> None:
+    def _report(self, buffer: StreamBuffer, found: Detections) -> None:
         """Log the strongest anomalies, except those whose peak Pixel Mode has flagged too."""
         listed = found.strongest_first()[:MOST_PER_STRIP]
         self.counts["anomalies_not_listed"] += len(found) - len(listed)
@@ -78,13 +76,13 @@ class Sweep:
             evidence = {}
             with suppress(HyperswathError):  # the anomaly's lines may have left the buffer
                 evidence = picture_and_spectrum(buffer, anomaly)
-                line, sample = anomaly.line, anomaly.sample
-                pixel_mode_scores, _ = buffer.pixel_scores(
-                    range(line, line + 1), range(sample, sample + 1)
-                )
-                if (
-                    pixel_mode_scores.size == len(pixel_thresholds)
-                    and (pixel_mode_scores > pixel_thresholds).any()
-                ):
-                    continue  # Pixel Mode has reported it
+                if _flagged_by_pixel_mode(buffer, anomaly.line, anomaly.sample):
+                    continue
             self.detection_log.add_anomaly(buffer, anomaly, **evidence)
+
+
+def _flagged_by_pixel_mode(buffer: StreamBuffer, line: int, sample: int) -> bool:
+    scores, model = buffer.pixel_scores(range(line, line + 1), range(sample, sample + 1))
+    ((_, period),) = buffer.states.covering(range(line, line + 1))
+    record = period.record
+    return bool(record and record.model == model and (scores > record.thresholds).any())

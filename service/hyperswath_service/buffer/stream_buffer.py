@@ -10,6 +10,7 @@ from hyperswath_core.sensor.calibration import Calibration
 from hyperswath_runtime.stream.protocol import wire
 from hyperswath_runtime.stream.protocol.wire import bands_of
 from hyperswath_service.buffer.ring import NEVER, LineRing
+from hyperswath_service.buffer.states import Period, StateHistory
 from hyperswath_service.buffer.tile import Margin, Tile, check_size
 from hyperswath_service.refusal import Refusal
 
@@ -36,7 +37,7 @@ class BufferedScores:
 
 
 class StreamBuffer:
-    """One stream's latest raw lines, Pixel Mode scores and calibrations.
+    """One stream's latest raw lines, Pixel Mode scores, calibrations and states.
 
     Only the follower's thread writes. It replaces a list instead of changing it, so readers need no
     lock. `number` counts the streams that the service has seen, whatever their names.
@@ -49,6 +50,7 @@ class StreamBuffer:
         self.capacity = min(len(memory) // per_line, MAX_LINES)
         self.raw: LineRing | None = None
         self.scores: BufferedScores | None = None
+        self.states = StateHistory()
         self.end: int | None = None  # one past the last line, once the stream has ended
         # The gaps that the runtime has reported, each with its reason.
         self.reasons: deque[tuple[range, str]] = deque(maxlen=REASONS_KEPT)
@@ -79,6 +81,9 @@ class StreamBuffer:
         if self.scores:
             self.scores.ring.write(first, scores)
 
+    def add_period(self, period: Period) -> None:
+        self.states = self.states.with_newest(period, self.lines.start)
+
     def invalidate(self) -> None:
         """Mark every line as lost. Call this before the memory is handed to the next stream."""
         for ring in (self.raw, self.scores and self.scores.ring):
@@ -88,10 +93,9 @@ class StreamBuffer:
     def set_references(self, references: Array, since: int) -> None:
         """Apply these dark and white references from line `since` on, unless they are not new."""
         latest = self._calibrations[-1][1]
-        if latest.dark is not None and latest.white is not None:
-            known = np.stack([latest.dark, latest.white])
-            if np.array_equal(known, references, equal_nan=True):
-                return
+        known = latest.references
+        if known is not None and np.array_equal(known, references, equal_nan=True):
+            return
         kept = [
             (period.start, calibration)
             for calibration, period in self.calibrations()
@@ -174,7 +178,9 @@ class StreamBuffer:
                 "gap", f"The window crosses a change of references at line {period.stop}."
             )
         cube[: max(0, period.start - down.start)] = cube[period.stop - down.start :] = 0
-        return Tile(cube, lines, samples, (down.start, across.start), calibration, self.bands)
+        return Tile(
+            cube, lines, samples, (down.start, across.start), calibration, self.bands, self.states
+        )
 
     def pixel_scores(self, lines: range, samples: range) -> tuple[Array, str]:
         """Return Pixel Mode's scores and the id of their model. Lines with no scores are NaN."""

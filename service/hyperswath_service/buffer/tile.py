@@ -7,6 +7,7 @@ import numpy as np
 from hyperswath_core.arrays import Array, spans
 from hyperswath_core.sensor.bands import Bands
 from hyperswath_core.sensor.calibration import STRIP_VALUES, Calibration
+from hyperswath_service.buffer.states import StateHistory
 from hyperswath_service.refusal import Refusal
 
 MAX_BYTES, MAX_PIXELS = 128 << 20, 1 << 20
@@ -42,6 +43,7 @@ class Tile:
     corner: tuple[int, int] = (0, 0)  # the line and sample of cube[0, 0]
     calibration: Calibration | None = None  # covers whole lines; None if the cube needs none
     bands: Bands = UNKNOWN_BANDS
+    states: StateHistory | None = None  # None if the tile is not from a stream
 
     @classmethod
     def of(cls, cube: Array) -> "Tile":

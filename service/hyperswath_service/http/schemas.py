@@ -130,7 +130,7 @@ class Scored(Lines):
     model: str | None = Field(description="The id of the model that Context Mode used.")
     background: Lines | None = Field(description="The lines that STIM compared a window with.")
     classes: list[str]
-    thresholds: list[float]
+    thresholds: list[float] = Field(description="Those of the first line; later ones may differ.")
     highest: Values
     pixels_invalid: int
     found: int = Field(description="The number of detections.")

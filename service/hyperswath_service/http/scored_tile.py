@@ -24,7 +24,7 @@ class ScoredTile:
     tile: Tile
     scores: Array  # (lines, samples, classes)
     classes: tuple[str, ...]
-    thresholds: Array
+    thresholds: Array  # (classes,), or (lines, 1, classes)
     used: Array  # the bands that a picture may be made of
     model: str | None = None
     background: range | None = None  # the lines that STIM compared a window with
@@ -48,7 +48,7 @@ class ScoredTile:
             if background_lines
             else None,
             classes=list(self.classes),
-            thresholds=self.thresholds.tolist(),
+            thresholds=self.thresholds.reshape(-1, len(self.classes))[0].tolist(),
             highest=as_numbers(np.fmax.reduce(pixels)),
             pixels_invalid=int(np.isnan(pixels[:, 0]).sum()),
             found=len(self.detections),
@@ -60,8 +60,8 @@ class ScoredTile:
         """Return the same quicklook picture that the command line writes."""
         tile = self.tile
         scene = Scene(Path(), tile.calibrated(self.used)[tile.inner], tile.bands)
-        picture = Quicklook(scene, self.used, self.thresholds)
-        picture.add(0, self.scores)
+        picture = Quicklook(scene, self.used)
+        picture.add(0, self.scores, self.thresholds)
         return picture.png(self.detections)
 
 

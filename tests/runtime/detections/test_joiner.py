@@ -28,19 +28,19 @@ def test_any_batch_cuts_give_scipys_objects(shape, share, cuts, lost):
     scores = rng.integers(0, 20, shape).astype("f4")  # with ties among the peaks
     scores[rng.random(shape) < 0.05] = np.nan
     thresholds = 20 * share - np.arange(shape[2])
-    joiner, found = DetectionJoiner(range(shape[2]), thresholds), []
+    joiner, found = DetectionJoiner(range(shape[2])), []
     starts = [0, *sorted(cut for cut in cuts if cut < shape[0])]
     for index, (first, batch) in enumerate(zip(starts, np.split(scores, starts[1:]), strict=True)):
         if index in lost:
             batch[:] = np.nan
         else:
-            found += joiner.add(first, batch)
+            found += joiner.add(first, batch, thresholds)
     found += joiner.close()
     assert sorted(map(astuple, found)) == sorted(by_scipy(scores, thresholds))
 
 
 def test_an_object_is_given_with_the_first_line_that_lacks_it():
-    joiner, line = DetectionJoiner(["a"], np.zeros(1)), np.ones((1, 4, 1), "f4")
-    assert not any(len(joiner.add(number, line)) for number in range(500))
+    joiner, line, zero = DetectionJoiner(["a"]), np.ones((1, 4, 1), "f4"), np.zeros(1)
+    assert not any(len(joiner.add(number, line, zero)) for number in range(500))
     assert len(joiner.open) == 1
-    assert [found.size for found in joiner.add(500, -line)] == [2000]
+    assert [found.size for found in joiner.add(500, -line, zero)] == [2000]

@@ -22,9 +22,9 @@ SCORES[4, 1:3, 0], SCORES[5, 6, 1] = (3, 5), 2
 
 
 def run(folder, grid=None, scores=SCORES, classes=("=1+1", "grün, {2}")):
-    scene, strips = Scene(folder, np.ones((6, 7, 3)), grid=grid), [(slice(0, 6), scores)]
+    scene, strips = Scene(folder, np.ones((6, 7, 3)), grid=grid), [(0, scores, np.ones(2))]
     with atomic_files(folder, OLD_RESULT_FILES) as scratch:
-        write_results(scratch, scene, np.arange(3), classes, np.ones(2), strips)
+        write_results(scratch, scene, np.arange(3), classes, strips)
     with (folder / "detections.csv").open(encoding="utf-8") as file:
         return list(csv.DictReader(file))
 
@@ -88,7 +88,7 @@ def test_a_detection_of_any_size_is_ringed(tmp_path, shape):
     for height, width in np.ndindex(16, 16):
         scores[18 * height :][: height + 1, 18 * width : 19 * width + 1] = 2
     scene = Scene(tmp_path, np.broadcast_to(np.ones(3), (*shape, 3)))
-    strips = [(slice(0, shape[0]), scores)]
-    assert len(write_results(tmp_path, scene, np.arange(3), ["a"], np.ones(1), strips)) == 256
+    strips = [(0, scores, np.ones(1))]
+    assert len(write_results(tmp_path, scene, np.arange(3), ["a"], strips)) == 256
     with Image.open(tmp_path / "quicklook.png") as picture:
         assert ImageColor.getrgb(RING_COLOURS[0]) in {ink for _, ink in picture.getcolors()}

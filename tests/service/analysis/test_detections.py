@@ -136,9 +136,9 @@ def test_a_sweep_that_is_behind_skips_and_counts():
     buffer = StreamBuffer(wire.Start("s", 256, 4, "<f4", "bip"), 1, memory(1 << 24), 1)
     buffer.add_lines(0, np.random.default_rng(0).random((2000, 256, 4), "f4"))
     sweep = Sweep(AnomalyScorer(DEFAULT, 1), DetectionLog(), on=True)
-    assert sweep.step(buffer, np.zeros(1))
-    assert not sweep.step(buffer, np.zeros(1))
+    assert sweep.step(buffer)
+    assert not sweep.step(buffer)
     buffer.end = 2000
-    assert sweep.step(buffer, np.zeros(1))
+    assert sweep.step(buffer)
     assert sweep.counts["lines_swept"] + sweep.counts["lines_not_swept"] == 2000
     assert sweep.counts["lines_not_swept"] > 1500

@@ -13,6 +13,8 @@ from hyperswath_core.model.model import Mode, Model
 from hyperswath_core.progress import Progress, no_progress
 from hyperswath_core.scenes.scene import Scene
 from hyperswath_core.table import Table
+from hyperswath_runtime.adaptation.flight import Flight
+from hyperswath_runtime.adaptation.record import check_rate
 from hyperswath_runtime.archive.model_scorer import ModelScorer
 from hyperswath_runtime.detector import Detector
 from hyperswath_train.evaluation.classical_detectors import classical_detectors
@@ -32,7 +34,7 @@ class ClassResult:
     name: str
     truth: Truth
     scores: dict[str, Array]  # a (lines, samples) map for each detector
-    thresholds: dict[str, float]  # for the model's two modes only
+    thresholds: dict[str, Array]  # (lines, 1), for the model's two modes only
 
 
 def evaluate(
@@ -41,6 +43,7 @@ def evaluate(
     truth: Sequence[Point],
     rate: float,
     progress: Progress = no_progress,
+    frozen: bool = False,
 ) -> list[ClassResult]:
     """Score the scene with both modes and the classical detectors, for each class in `truth`.
 
@@ -48,10 +51,20 @@ def evaluate(
     """
     lines, samples, _ = scene.cube.shape
     marked = by_class(truth, model.classes)
-    thresholds = {name: model.thresholds[mode].at(rate) for mode, name in MODES.items()}
-    model.thresholds["pixel"].warn_if_extrapolated(rate)
-    maps: dict[str, Array] = {}
-    for name, strip, scores in _strips(model, scene, list(marked), progress):
+    check_rate(model, "pixel", rate, frozen)
+    flight = Flight(Detector(model, scene.calibration, bands=scene.bands), scene.cube, frozen)
+    classes, maps, thresholds = list(marked), {}, {}
+    for done, (mode, name) in enumerate(MODES.items()):
+        maps[name], thresholds[name] = (
+            np.empty((len(classes), lines, n), np.float32) for n in (samples, 1)
+        )
+        scorer = ModelScorer(scene, flight, mode, rate, None)
+        for line, scores, in_use in scorer.scored_lines(scorer.strips()):
+            strip = slice(line, line + len(scores))
+            maps[name][:, strip] = np.moveaxis(scores[..., classes], -1, 0)
+            thresholds[name][:, strip] = in_use[classes, None, None]
+            progress(done * lines + strip.stop, 3 * lines)
+    for name, strip, scores in _classical_strips(flight.detector, scene, classes, progress):
         if name not in maps:
             maps[name] = np.empty((len(marked), lines, samples), np.float32)
         maps[name][:, strip] = np.moveaxis(scores, -1, 0)
@@ -60,29 +73,21 @@ def evaluate(
             model.classes[k],
             Truth.of(points, (lines, samples)),
             {name: scores[row] for name, scores in maps.items()},
-            {name: float(class_thresholds[k]) for name, class_thresholds in thresholds.items()},
+            {name: by_line[row] for name, by_line in thresholds.items()},
         )
         for row, (k, points) in enumerate(marked.items())
     ]
 
 
-def _strips(
-    model: Model, scene: Scene, classes: list[int], progress: Progress
+def _classical_strips(
+    detector: Detector, scene: Scene, classes: list[int], progress: Progress
 ) -> Iterator[tuple[str, slice, Array]]:
     """Yield a detector's name, a strip of consecutive lines, and its scores for `classes` there."""
     lines, samples, _ = scene.cube.shape
-    detector = Detector(model, scene.calibration, bands=scene.bands)
-    state = None
-    for done, (mode, name) in enumerate(MODES.items()):
-        scorer = ModelScorer(scene, detector, mode, np.empty(0), state)
-        state = scorer.state
-        for strip, scores in scorer.strips():
-            yield name, strip, scores[..., classes]
-            progress(done * lines + strip.stop, 3 * lines)
+    model = detector.model
 
     def spectra(strip: slice) -> Array:
-        values = scene.calibration.apply(scene.cube[strip], detector.student.used)
-        values = detector.resampling(values) if detector.resampling else values
+        values = detector.calibrated(scene.cube[strip])
         return values.reshape(-1, values.shape[-1])
 
     sample = spectra(slice(None, None, math.ceil(lines * samples / BACKGROUND_PIXELS)))
@@ -110,9 +115,10 @@ def tabulate(result: ClassResult, rate: float) -> list[Table]:
             {"detector": name, **areas, "NAUC, targets": nauc(best, background), **found}
         )
         if (threshold := result.thresholds.get(name)) is not None:
-            alarms = int((background > threshold).sum())
+            margins, _, background_margins = result.truth.split(scores - threshold)
+            alarms = int((background_margins > 0).sum())
             flagged.append(
-                {"detector": name, "targets found": int((best > threshold).sum())}
+                {"detector": name, "targets found": int((margins > 0).sum())}
                 | {"false alarms": alarms, "false-alarm rate": alarms / len(background)}
             )
     counts = f"{len(best)} targets, {len(background):,} background pixels"

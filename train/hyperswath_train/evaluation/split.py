@@ -121,8 +121,6 @@ def _crop(scene: Scene, axis: int, span: slice) -> Scene:
     if axis == 0:
         return replace(scene, cube=scene.cube[span], grid=None)
     calibration = scene.calibration
-    if calibration.dark is not None and calibration.white is not None:
-        calibration = replace(
-            calibration, dark=calibration.dark[span], white=calibration.white[span]
-        )
+    dark, white = (None if x is None else x[span] for x in (calibration.dark, calibration.white))
+    calibration = replace(calibration, dark=dark, white=white)
     return replace(scene, cube=scene.cube[:, span], calibration=calibration, grid=None)

@@ -30,9 +30,10 @@ class NumbaBackend(Backend):
         self._local = threading.local()
         self._pool = ThreadPoolExecutor(max(1, threads - 1), "hyperswath-kernel")
 
-    def score(self, parts: Sequence[Array]) -> Array:
+    def score(self, parts: Sequence[Array], gains: Array | None = None) -> Array:
+        network = self._network if gains is None else self._network_with(gains)
         if self.calibration.samples or len(parts) > 1:
-            return self._score(parts)
+            return self._score(network, parts)
         # Without dark and white references, calibration is the same at every sample. So lines and
         # samples may be swapped if that suits the memory order.
         (cube,) = parts
@@ -42,26 +43,33 @@ class NumbaBackend(Backend):
             and (cube.shape[1] == 1 or not _kernel_can_read(cube))
             and len(cube) > 1
         ):
-            return np.ascontiguousarray(self._score_joined(transposed).transpose(1, 0, 2))
-        return self._score_joined(cube)
+            return np.ascontiguousarray(self._score_joined(network, transposed).transpose(1, 0, 2))
+        return self._score_joined(network, cube)
 
-    def _score_joined(self, cube: Array) -> Array:
+    def _network_with(self, gains: Array) -> Network:
+        """Return the network for these gains. Each thread keeps the last one that it used."""
+        network: Network = getattr(self._local, "network", self._network)
+        if network.gains is not gains:
+            network = self._local.network = Network(self.student, self.calibration, gains)
+        return network
+
+    def _score_joined(self, network: Network, cube: Array) -> Array:
         """Score the cube as one long line if its lines follow one another in memory.
 
         This is faster because the end of each line leaves some SIMD lanes empty.
         """
         lines, samples, bands = cube.shape
         if _kernel_can_read(cube) and cube.strides[0] == samples * cube.strides[1]:
-            return self._score([cube.reshape(1, -1, bands)]).reshape(lines, samples, -1)
-        return self._score([cube])
+            return self._score(network, [cube.reshape(1, -1, bands)]).reshape(lines, samples, -1)
+        return self._score(network, [cube])
 
-    def _score(self, parts: Sequence[Array]) -> Array:
+    def _score(self, network: Network, parts: Sequence[Array]) -> Array:
         """Score the parts where they are if the kernel can read them, or else as float32 copies."""
         lines, samples = sum(map(len, parts)), parts[0].shape[1]
         scores = np.empty((lines, samples, self._classes), FLOAT32)
         limits = self.calibration.limits(parts[0].dtype)
         if _kernel_can_read(parts[0]) and len({part.strides[1:] for part in parts}) == 1:
-            self._run(parts, limits, scores)
+            self._run(network, parts, limits, scores)
             return scores
         first = 0
         for part in parts:
@@ -69,7 +77,7 @@ class NumbaBackend(Backend):
                 with np.errstate(over="ignore"):
                     copy = part[span].astype(FLOAT32)
                 copy = copy if _kernel_can_read(copy) else np.array(copy, order="C")
-                self._run([copy], limits, scores[first + span.start :])
+                self._run(network, [copy], limits, scores[first + span.start :])
             first += len(part)
         return scores
 
@@ -81,7 +89,9 @@ class NumbaBackend(Backend):
         score_spectrum(self._network.address, spectrum, limits[0], limits[1], scores)
         return scores
 
-    def _run(self, parts: Sequence[Array], limits: tuple[float, float], scores: Array) -> None:
+    def _run(
+        self, network: Network, parts: Sequence[Array], limits: tuple[float, float], scores: Array
+    ) -> None:
         """Describe the parts in a JOB record, and run the kernel on it with one or more threads."""
         line_addresses = np.concatenate(
             [address(p) + p.strides[0] * np.arange(len(p)) for p in parts]
@@ -96,18 +106,18 @@ class NumbaBackend(Backend):
         # The job holds only raw addresses. Each helper thread also gets the arrays behind them,
         # which keeps those alive if this thread is interrupted.
         helpers = [
-            self._pool.submit(self._work, job, line_addresses, parts, scores)
+            self._pool.submit(self._work, network, job, line_addresses, parts, scores)
             for _ in range(helper_count)
         ]
-        self._work(job)
+        self._work(network, job)
         for helper in helpers:
             if not helper.cancel():
                 helper.result()
 
-    def _work(self, job: Array, *keep_alive: Any) -> None:
+    def _work(self, network: Network, job: Array, *keep_alive: Any) -> None:
         if not hasattr(self._local, "scratch"):
             self._local.scratch = np.zeros(self._scratch_size, FLOAT32)
-        score_lines(self._network.address, address(job), self._local.scratch)
+        score_lines(network.address, address(job), self._local.scratch)
 
 
 def _strides(lines: Array) -> tuple[int, int]:

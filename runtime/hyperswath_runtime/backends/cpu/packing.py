@@ -5,6 +5,7 @@ import numpy as np
 from hyperswath_core.arrays import Array
 from hyperswath_core.model.student import Student
 from hyperswath_core.sensor.calibration import Calibration
+from hyperswath_runtime.backends.base import input_affine
 from hyperswath_runtime.simd.machine import LANES, OUTPUTS
 from hyperswath_runtime.simd.memory import viewer
 
@@ -32,12 +33,15 @@ def address(array: Array) -> int:
 class Network:
     """The packed arrays and their NETWORK record. `address` is valid while this object lives."""
 
-    def __init__(self, student: Student, calibration: Calibration) -> None:
+    def __init__(
+        self, student: Student, calibration: Calibration, gains: Array | None = None
+    ) -> None:
+        self.gains = gains
         first = np.column_stack([student.bias1, student.weight1]).astype(np.float64)
         first -= first.mean(0)  # folds LayerNorm's subtraction of the mean into the weights
         second = np.column_stack([student.bias2, student.weight2])
         floats = {
-            "affine": _affine(student, calibration),
+            "affine": _affine(student, calibration, gains),
             "mean": _padded(student.mean, LANES),
             "gain": _padded(student.gain, SPECTRUM_OUTPUTS),
             "shift": _padded(student.shift, SPECTRUM_OUTPUTS),
@@ -61,13 +65,12 @@ class Network:
         self.address = address(self._record)
 
 
-def _affine(student: Student, calibration: Calibration) -> Array:
-    """Return the gains and offsets, with the student's mean subtracted from the offsets.
+def _affine(student: Student, calibration: Calibration, gains: Array | None) -> Array:
+    """Pack the gains and offsets of `input_affine`.
 
     The shape is (groups of LANES samples, used bands, 2, LANES). The gain comes before the offset.
     """
-    gain, offset = calibration.affine(student.used)
-    pairs = np.stack([gain, offset - student.mean], axis=-1)
+    pairs = np.stack(input_affine(student, calibration, gains), axis=-1, dtype=np.float32)
     pairs = _padded(pairs, LANES) if calibration.samples else pairs.repeat(LANES, 0)
     return pairs.reshape(-1, LANES, *pairs.shape[1:]).transpose(0, 2, 3, 1)
 

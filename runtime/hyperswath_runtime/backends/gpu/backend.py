@@ -40,6 +40,9 @@ class GpuBackend(Backend):
         super().__init__(student, calibration, threads)
         self.gpu = gpu or first_gpu()
         self.gpu.enter()
+        self.gains: Array | None = None
+        # New gains overwrite this in place, so no engine or CUDA graph has to be built again.
+        self.affine = self.gpu.upload(self.packed_affine())
         self._lock = Lock()
         self._queues: dict[tuple[np.dtype[Any], bool], GpuQueue] = {}
         # The calling thread's second queue (owner 0), which copies while the first computes, and
@@ -53,6 +56,10 @@ class GpuBackend(Backend):
         self._pool = ThreadPoolExecutor(max(1, self._helper_threads), "hyperswath-gpu")
 
     @abstractmethod
+    def packed_affine(self) -> Array:
+        """Return `input_affine` for the current `gains`, laid out as the GPU code reads it."""
+
+    @abstractmethod
     def layout(self, dtype: np.dtype[Any], bil: bool) -> BatchLayout:
         """Return the layout on the GPU for input lines of this type and interleave."""
 
@@ -64,11 +71,14 @@ class GpuBackend(Backend):
         """Create a layout's first queue, when the first lines (`example`) in that layout arrive."""
         return self._new_queue(layout)
 
-    def score(self, parts: Sequence[Array]) -> Array:
+    def score(self, parts: Sequence[Array], gains: Array | None = None) -> Array:
         first = parts[0]
         array_layout = len(parts), first.shape, first.strides, first.dtype
         with self._lock:
             self.gpu.enter()
+            if gains is not self.gains:
+                self.gains = gains
+                self.gpu.write(self.affine, self.packed_affine())
             if array_layout == self._repeatable_layout:
                 return self._repeat(first)
             self._repeatable_layout = None

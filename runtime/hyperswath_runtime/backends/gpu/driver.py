@@ -62,10 +62,15 @@ class Gpu:
 
     def upload(self, array: Array) -> Handle:
         """Copy an array into new GPU memory, and wait until it has arrived."""
-        array, memory = np.ascontiguousarray(array), self.allocate(array.nbytes)
+        memory = self.allocate(array.nbytes)
+        self.write(memory, array)
+        return memory
+
+    def write(self, memory: Handle, array: Array) -> None:
+        """Copy an array into GPU memory of its size, and wait until it has arrived."""
+        array = np.ascontiguousarray(array)
         self._call(self._cuda.cuMemcpyHtoD, int(memory), array.ctypes.data, array.nbytes)
         self.wait(Handle())  # from pageable memory, that call returns before the data arrives
-        return memory
 
     def pinned(self, size: int) -> Array:
         """Allocate page-locked host bytes, which the GPU can reach at the same address."""

@@ -10,7 +10,7 @@ import numpy as np
 from hyperswath_core.arrays import Array
 from hyperswath_core.errors import BackendError
 from hyperswath_core.model.model import probability_error
-from hyperswath_runtime.backends.base import BATCH_PIXELS
+from hyperswath_runtime.backends.base import BATCH_PIXELS, input_affine
 from hyperswath_runtime.backends.gpu.backend import GpuBackend
 from hyperswath_runtime.backends.gpu.driver import Handle
 from hyperswath_runtime.backends.gpu.gpu_queue import FLOATS, BatchLayout, BatchScorer, GpuQueue
@@ -25,6 +25,7 @@ from hyperswath_runtime.backends.onnx_runtime import OnnxBackend
 # The largest difference in probability that is allowed between the GPU and the CPU. The model's
 # test vectors already check rounding; this check catches raw counts that are misread.
 FIRST_LINE_TOLERANCE = 1e-3
+ALIGNED_FLOATS = 64  # TensorRT needs each input to start at a multiple of 256 bytes
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,11 @@ class GraphBackend(GpuBackend):
         `largest` is the shape of the input `raw` in a full batch.
         """
 
+    def packed_affine(self) -> Array:
+        pair = np.stack(input_affine(self.student, self.calibration, self.gains), dtype=FLOATS)
+        rows = np.nan_to_num(pair).reshape(2, -1)
+        return np.pad(rows, ((0, 0), (0, -rows.shape[1] % ALIGNED_FLOATS)))
+
     def layout(self, dtype: np.dtype[Any], bil: bool) -> BatchLayout:
         # A graph is built for one line width. Without dark and white references each pixel counts
         # as a line of its own, so that one graph serves every width.
@@ -63,10 +69,13 @@ class GraphBackend(GpuBackend):
         graph = raw_graph(student, self.calibration, layout)
         run = self.runner(graph, (layout.capacity // width, *line), stream)
         arrays = calibration_inputs(student, self.calibration, layout)
-        memory = {name: (self.gpu.upload(array), array.shape) for name, array in arrays.items()}
+        memory = {name: self.gpu.upload(arrays[name]) for name in ("saturation", "ignore")}
+        affine, row_bytes = int(self.affine), self.packed_affine()[0].nbytes
+        shared = {"raw_gain": affine, "raw_offset": affine + row_bytes}
 
         def score(raw: int, scores: int, lines: int, samples: int) -> None:
-            inputs = {name: Tensor(int(at), shape) for name, (at, shape) in memory.items()}
+            addresses = shared | {name: int(at) for name, at in memory.items()}
+            inputs = {name: Tensor(at, arrays[name].shape) for name, at in addresses.items()}
             inputs["raw"] = Tensor(raw, (lines * samples // width, *line), kind)
             run(inputs, {"raw_score": Tensor(scores, (lines * samples, student.classes))})
 
@@ -78,7 +87,7 @@ class GraphBackend(GpuBackend):
         Each layout has its own graph, which the model's test vectors have not been through.
         """
         queue, line = super().first_queue(layout, example), example[:1, : layout.capacity]
-        expected = OnnxBackend(self.student, self.calibration, 1).score([line])
+        expected = OnnxBackend(self.student, self.calibration, 1).score([line], self.gains)
         scores = np.empty_like(expected)
         queue.start([line], stage=False)
         queue.finish(scores.ravel())

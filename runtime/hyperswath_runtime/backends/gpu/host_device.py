@@ -20,13 +20,13 @@ class HostDevice(Gpu):
         pass
 
     def allocate(self, size: int) -> Handle:
-        return self.upload(_unwritten(size))
-
-    def upload(self, array: Array) -> Handle:
-        copy = np.array(array, order="C")
-        memory = Handle(copy.ctypes.data)
-        memory.owner = copy
+        room = _unwritten(size)
+        memory = Handle(room.ctypes.data)
+        memory.owner = room
         return memory
+
+    def write(self, memory: Handle, array: Array) -> None:
+        ctypes.memmove(memory, array.tobytes(), array.nbytes)
 
     def pinned(self, size: int) -> Array:
         memory = _unwritten(size)

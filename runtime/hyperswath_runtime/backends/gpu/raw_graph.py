@@ -9,6 +9,7 @@ from onnx import TensorProto, helper, numpy_helper
 from hyperswath_core.arrays import Array
 from hyperswath_core.model.student import Student
 from hyperswath_core.sensor.calibration import LARGEST_VALUE, Calibration
+from hyperswath_runtime.backends.base import input_affine
 from hyperswath_runtime.backends.gpu.gpu_queue import BatchLayout
 from hyperswath_runtime.backends.student_graph import student_graph
 
@@ -29,13 +30,13 @@ def calibration_inputs(
 ) -> dict[str, Array]:
     """Return the graph's calibration arrays, by input name.
 
-    They are inputs and not constants, so that a new dark frame needs no new TensorRT engine.
+    They are inputs and not constants, so that a new dark or new gains need no new TensorRT engine.
     """
-    gain, offset = calibration.affine(student.used)
+    gain, offset = input_affine(student, calibration)
     dead = np.isnan(gain).any(1, keepdims=True)
     inputs = {
         "raw_gain": gain,
-        "raw_offset": offset - student.mean,
+        "raw_offset": offset,
         # No input may hold NaN, because a runtime may optimise its comparisons on the assumption
         # that there is none. So a dead element gets a saturation level that every value exceeds.
         "saturation": np.where(dead, -LARGEST_VALUE, layout.saturation),

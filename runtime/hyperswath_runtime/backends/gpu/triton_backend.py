@@ -15,6 +15,7 @@ from hyperswath_core.arrays import Array
 from hyperswath_core.errors import BackendError
 from hyperswath_core.model.student import Student
 from hyperswath_core.sensor.calibration import Calibration
+from hyperswath_runtime.backends.base import input_affine
 from hyperswath_runtime.backends.gpu.backend import GpuBackend
 from hyperswath_runtime.backends.gpu.driver import Gpu, Handle
 from hyperswath_runtime.backends.gpu.gpu_queue import FLOATS, BatchLayout, BatchScorer
@@ -44,8 +45,13 @@ class TritonBackend(GpuBackend):
         super().__init__(
             student, calibration, threads, gpu or (HostDevice() if INTERPRETED else None)
         )
-        self._arrays = [self.gpu.upload(array) for array in _packed(student, calibration)]
+        used, *layers = map(self.gpu.upload, _packed(student))
+        self._arrays = [used, self.affine, *layers]
         self._launches: dict[BatchLayout, Launch] = {}
+
+    def packed_affine(self) -> Array:
+        pairs = np.stack(input_affine(self.student, self.calibration, self.gains), 1)
+        return _zero_padded(pairs, (len(pairs), 2, _padded_sizes(self.student)[0]))
 
     def layout(self, dtype: np.dtype[Any], bil: bool) -> BatchLayout:
         stored = dtype if dtype.itemsize <= FLOATS.itemsize else FLOATS
@@ -145,17 +151,15 @@ def _padded_sizes(student: Student) -> tuple[int, int, int]:
     return -(-len(student.used) // CHUNK) * CHUNK, wide, narrow
 
 
-def _packed(student: Student, calibration: Calibration) -> list[Array]:
-    """Return the arrays for the arguments of `score_tile` from `used` to `layer3`.
+def _packed(student: Student) -> list[Array]:
+    """Return the arrays for the arguments of `score_tile` from `used` to `layer3`, but `affine`.
 
     The weights of the padding are zero, so it adds nothing to the scores.
     """
     padded, wide, narrow = _padded_sizes(student)
-    gain, offset = calibration.affine(student.used)
     first = np.vstack([student.bias1, student.weight1.T]).astype(np.float64)
     return [
         np.pad(student.used, (0, padded - len(student.used)), "edge").astype(np.int32),
-        _zero_padded(np.stack([gain, offset - student.mean], 1), (len(gain), 2, padded)),
         _zero_padded(first - first.mean(1, keepdims=True), (1 + padded, wide)),
         _zero_padded(np.stack([student.gain, student.shift]), (2, wide)),
         _zero_padded(np.vstack([student.bias2, student.weight2.T]), (1 + wide, narrow)),

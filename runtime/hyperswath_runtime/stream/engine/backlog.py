@@ -1,6 +1,7 @@
 """Lines that wait to be scored."""
 
 from collections import deque
+from collections.abc import Iterator
 
 from hyperswath_runtime.backends.base import BATCH_PIXELS
 from hyperswath_runtime.stream.protocol.line_block import (
@@ -21,6 +22,18 @@ class Backlog:
         self.max_lines = max(self.batch_lines, MAX_BYTES // line_bytes)
         self.lines = 0
         self._blocks: deque[LineBlock] = deque()
+        self._aged_from = 0.0  # time before this does not count towards a line's age
+
+    def __iter__(self) -> Iterator[LineBlock]:
+        return iter(self._blocks)
+
+    @property
+    def oldest(self) -> LineBlock:
+        return self._blocks[0]
+
+    def reset_ages(self, now: float) -> None:
+        """Count every line as new, because it has been held on purpose."""
+        self._aged_from = now
 
     def add(self, block: LineBlock) -> None:
         self._blocks.append(block)
@@ -37,9 +50,10 @@ class Backlog:
             return 0.0
         return self._blocks[0].arrived + FILL_S - now if self._blocks else float("inf")
 
-    def take(self) -> list[LineBlock]:
-        """Remove and return the oldest consecutive lines, up to one batch of them."""
-        batch, room = list[LineBlock](), self.batch_lines
+    def take(self, stop: int | None = None) -> list[LineBlock]:
+        """Remove and return the oldest consecutive lines, up to one batch and before `stop`."""
+        most = self.batch_lines if stop is None else min(self.batch_lines, stop - self.oldest.line)
+        batch, room = list[LineBlock](), most
         while room and self._blocks and (not batch or self._blocks[0].line == batch[-1].stop):
             block = self._blocks.popleft()
             if len(block.cube) > room:
@@ -47,7 +61,7 @@ class Backlog:
                 block = block[:room]
             batch.append(block)
             room -= len(block.cube)
-        self.lines -= self.batch_lines - room
+        self.lines -= most - room
         return join_small_blocks(batch)
 
     def shed(self, now: float) -> list[range]:
@@ -57,7 +71,8 @@ class Backlog:
         """
         dropped: list[range] = []
         while self._blocks and (
-            self.lines > self.max_lines or now - self._blocks[0].arrived > MAX_AGE_S
+            self.lines > self.max_lines
+            or now - max(self.oldest.arrived, self._aged_from) > MAX_AGE_S
         ):
             block = self._blocks.popleft()
             self.lines -= len(block.cube)

@@ -126,7 +126,10 @@ class Cameras:
             in_use = msgspec.structs.replace(start, saturation=detector.calibration.saturation)
             recording = RecordingWriter(self.folder / name, in_use, self.options.keep_raw)
         self.stream = Stream(
-            StreamOutputs(start, self.shared_outputs, recording), self._setup.current, detector
+            StreamOutputs(start, self.shared_outputs, recording),
+            self._setup.current,
+            detector,
+            self.options.lossless,
         )
         self.stream.outputs.gap(
             range(resumed.next_line if resumed else 0, start.line), "not received"

@@ -24,4 +24,6 @@ class LiveSetup:
             stream.switch(setup, detector)
         self._current = setup
         change = {"type": "changed", "model": setup.model.id, "classes": setup.model.classes}
-        self._publisher.send("events", change | {"thresholds": setup.thresholds.tolist()})
+        self._publisher.send(
+            "events", change | {"thresholds": (stream or setup).thresholds.tolist()}
+        )

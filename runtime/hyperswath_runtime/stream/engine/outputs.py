@@ -11,6 +11,8 @@ import numpy as np
 
 from hyperswath_core.arrays import Array
 from hyperswath_core.sensor.calibration import Calibration
+from hyperswath_runtime.adaptation.record import StateRecord
+from hyperswath_runtime.adaptation.state import FlightState
 from hyperswath_runtime.detections.record import Detections
 from hyperswath_runtime.stream.engine.health import Health
 from hyperswath_runtime.stream.engine.publisher import Publisher
@@ -56,15 +58,27 @@ class StreamOutputs:
         self.references(calibration)
 
     def references(self, calibration: Calibration) -> None:
-        """Publish the dark and white references, if the calibration has both."""
-        if calibration.dark is not None and calibration.white is not None:
-            self._publish("lines", "references", np.stack([calibration.dark, calibration.white]))
+        """Publish the dark and white references, if the calibration has any."""
+        if (references := calibration.references) is not None:
+            self._publish("lines", "references", references)
 
     def record_setup(self, setup: ScoringSetup, line: int) -> None:
         """Tell the recording which classes and references apply from `line` on."""
         self._record(
             RecordingWriter.record_setup, setup.model.classes, *setup.references(self.start), line
         )
+
+    def state_changed(self, record: StateRecord, state: FlightState | None) -> None:
+        """Publish and record a new state or new thresholds."""
+        self.publish_state(record, state)
+        self.shared_outputs.health.note_warnings(record.warnings)
+        line = record.as_line()
+        self._record(RecordingWriter.add_state, line, size=len(line))
+
+    def publish_state(self, record: StateRecord, state: FlightState | None) -> None:
+        numbers, covariance = state.as_message() if state else (None, None)
+        fields = msgspec.structs.asdict(record)
+        self._publish("adaptation", "adaptation", covariance, **fields, state=numbers)
 
     def lines_received(self, block: LineBlock) -> None:
         """Count lines that have just arrived, and hold them to be recorded."""
@@ -86,10 +100,11 @@ class StreamOutputs:
             self._publish("events", "gap", line=lines.start, lines=len(lines), reason=reason)
             self._record(RecordingWriter.add_gap, lines, reason)
 
-    def batch_scored(self, batch: list[LineBlock], scores: Array, model: str) -> None:
+    def batch_scored(self, batch: list[LineBlock], scores: Array, record: StateRecord) -> None:
         """Publish, count and record a batch's scores."""
         first, times = batch[0].line, [moment for block in batch for moment in block.times]
-        self._publish("scores", "scores", scores, line=first, time=times, model=model)
+        how = {"model": record.model, "thresholds": record.thresholds, "state_line": record.line}
+        self._publish("scores", "scores", scores, line=first, time=times, **how)
         self._count(lines_scored=len(scores))
         self._record(RecordingWriter.add_scores, first, scores, size=scores.nbytes)
 

@@ -17,16 +17,16 @@ from hyperswath_runtime.stream.protocol.line_block import LineBlock
 class DetectionReporter:
     """Finds and locates the detections of one model in one stream."""
 
-    def __init__(self, start: wire.Start, model: Model, thresholds: Array) -> None:
+    def __init__(self, start: wire.Start, model: Model) -> None:
         self.start, self.model = start, model
-        self.joiner = DetectionJoiner(model.classes, thresholds)
+        self.joiner = DetectionJoiner(model.classes)
         # The time and fix of each line that may hold a detection's peak.
         self._times_and_fixes: dict[int, tuple[float, wire.Fix | None]] = {}
         self._reported_to = -1
 
-    def add(self, batch: list[LineBlock], scores: Array) -> Detections:
+    def add(self, batch: list[LineBlock], scores: Array, thresholds: Array) -> Detections:
         """Add a batch's scores, and return the detections that ended."""
-        ended, still_open = self.joiner.add(batch[0].line, scores), self.joiner.open
+        ended, still_open = self.joiner.add(batch[0].line, scores, thresholds), self.joiner.open
         if not (ended or still_open):
             return ended
         for block in batch:

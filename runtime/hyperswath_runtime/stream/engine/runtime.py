@@ -50,6 +50,7 @@ class Runtime:
         )
         self.commands = CommandHandler(self.setup, self.cameras, self.status)
         self._warned: list[str] = []
+        self._warnings_seen = 0
 
     def run(self) -> wire.Header:
         """Serve until stopped, and return the run's summary."""
@@ -91,10 +92,12 @@ class Runtime:
             "model": setup.model.id,
             "classes": setup.model.classes,
             "false_alarm_rate": setup.false_alarm_rate,
-            "thresholds": setup.thresholds.tolist(),
+            "thresholds": (stream or setup).thresholds.tolist(),
+            "adapts": setup.adapts,
+            "adaptation": stream and stream.record,
             "stream": stream and stream.start.stream,
             **self.shared_outputs.health.figures(),
-            "queue_lines": stream.backlog.lines if stream else 0,
+            "queue_lines": stream.batches.backlog.lines if stream else 0,
             "drift": stream and stream.drift,
             "recording": bool(self.folder) and not write_queue.problem,
             "warnings": [
@@ -105,7 +108,7 @@ class Runtime:
 
     def _max_wait_s(self) -> float:
         stream = self.cameras.stream
-        return min(stream.backlog.due_in(time.monotonic()), WAKE_S) if stream else WAKE_S
+        return min(stream.batches.wait_s(time.monotonic()), WAKE_S) if stream else WAKE_S
 
     def _receive(self, wait_s: float) -> bool:
         """Handle the messages that have come, and return False if none came within `wait_s`.
@@ -116,7 +119,7 @@ class Runtime:
         if not self.input_socket.wait(wait_s):
             return False
         cameras, until = self.cameras, time.monotonic() + RECEIVE_S
-        while not (self.options.lossless and cameras.stream and cameras.stream.backlog.is_full):
+        while not (cameras.stream and cameras.stream.batches.holds_sender_back):
             if not (message := self.input_socket.receive()):
                 break
             peer, frames = message
@@ -132,9 +135,9 @@ class Runtime:
     def _score(self) -> None:
         if stream := self.cameras.stream:
             now = time.monotonic()
-            for lines in () if self.options.lossless else stream.backlog.shed(now):
+            for lines in stream.batches.shed(now):
                 stream.outputs.gap(lines, "overload")
-            if stream.backlog.due_in(now) <= 0:
+            if stream.batches.backlog.due_in(now) <= 0:
                 stream.score_batch()
 
     def _handle(self, peer: bytes, request: wire.Request, data: Array) -> None:
@@ -144,7 +147,7 @@ class Runtime:
             ):
                 block = self.commands.take(stream, block)
                 if len(block.cube):
-                    stream.backlog.add(block)
+                    stream.batches.add(block)
         elif isinstance(request, wire.End):
             self.cameras.end(peer, request)
         else:
@@ -162,21 +165,27 @@ class Runtime:
             self.cameras.stream.tick()
         status = self.status()
         self.shared_outputs.publisher.send("status", status)
-        for warning in status["warnings"]:
-            if warning not in self._warned:
-                self.input_socket.complain(self.cameras.peer, "warning", warning)
-        self._warned = status["warnings"]
+        self._warn(status["warnings"])
         if folder := self.folder:
             summary = self._summary()
             self.shared_outputs.write_queue.syncer.submit(
                 folder / SUMMARY, lambda: write_summary(folder, summary)
             )
 
+    def _warn(self, current: list[str]) -> None:
+        """Report the warnings that are new, also those that came and went since the last call."""
+        seen = self.shared_outputs.health.warnings
+        for warning in dict.fromkeys(seen[self._warnings_seen :] + current):
+            if warning not in self._warned:
+                self.input_socket.complain(self.cameras.peer, "warning", warning)
+        self._warned, self._warnings_seen = current, len(seen)
+
     def _shut_down(self) -> wire.Header:
         write_queue, until = self.shared_outputs.write_queue, time.monotonic() + DRAIN_S
         while self.cameras.stream and time.monotonic() < until and self._receive(WAKE_S):
             self._score()
         self.cameras.finish("was stopped")
+        self._warn([])
         self.commands.abandon("The runtime is stopping.")
         # Write the summary through the write queue, which gives up on a disk that hangs.
         if folder := self.folder:
@@ -191,8 +200,12 @@ class Runtime:
     def _summary(self) -> wire.Header:
         ended = list(self.cameras.ended)
         problems = [self.shared_outputs.write_queue.problem, *(done["problem"] for done in ended)]
-        return self.status() | {
+        status = self.status()
+        return status | {
             "type": "summary",
+            "warnings": list(
+                dict.fromkeys(self.shared_outputs.health.warnings + status["warnings"])
+            ),
             "streams": ended,
             "problems": list(filter(None, problems)),
         }

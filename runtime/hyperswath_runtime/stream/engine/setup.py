@@ -8,6 +8,8 @@ from hyperswath_core.arrays import Array
 from hyperswath_core.model.model import Model
 from hyperswath_core.scenes.references import ReferenceFile
 from hyperswath_core.sensor.calibration import Calibration
+from hyperswath_runtime.adaptation.fitting import adapter_of
+from hyperswath_runtime.adaptation.record import check_rate
 from hyperswath_runtime.detector import Detector
 from hyperswath_runtime.stream.protocol import wire
 
@@ -23,16 +25,21 @@ class ScoringSetup:
     saturation: float | None = None
     backend: str = "auto"
     threads: int | None = None
+    frozen: bool = False
+    dark_alone: bool = False  # True if the run was started with a dark and no white
+
+    @property
+    def adapts(self) -> bool:
+        return bool(self.model.adaptation) and not self.frozen
 
     @property
     def thresholds(self) -> Array:
+        """The model's own thresholds, which hold until a stream has been adapted to."""
         return self.model.thresholds["pixel"].at(self.false_alarm_rate)
 
     def check_rate(self) -> None:
         """Raise InputError for an invalid false-alarm rate, and report an extrapolated one."""
-        thresholds = self.model.thresholds["pixel"]
-        thresholds.at(self.false_alarm_rate)
-        thresholds.warn_if_extrapolated(self.false_alarm_rate)
+        check_rate(self.model, "pixel", self.false_alarm_rate, self.frozen)
 
     def references(self, start: wire.Start) -> list[Array | None]:
         """Return the dark and white references for this stream, with None for a missing one."""
@@ -44,7 +51,9 @@ class ScoringSetup:
 
     def calibration(self, start: wire.Start) -> Calibration:
         dark, white = self.references(start)
-        if dark is None or white is None:  # a reference is not used until there are both
+        # A dark taken in flight waits for its white, unless the model is known to need none.
+        needs_white = not (self.dark_alone or self.model.training.get("references") == "dark alone")
+        if dark is None or (white is None and needs_white):
             dark = white = None
         return Calibration(dark, white, start.scale, start.ignore, self._saturation(start))
 
@@ -53,6 +62,8 @@ class ScoringSetup:
 
         With no stream, the detector serves only to check that the model runs.
         """
+        if self.adapts:
+            adapter_of(self.model)  # it is cached, and slow to make the first time
         if start is None:
             return Detector(self.model, None, self.backend, self.threads)
         detector = Detector(

@@ -18,7 +18,7 @@ MAX_HEADER_BYTES = 1 << 20
 MAX_DATA_BYTES = 32 << 20
 MAX_LINES = 4096  # in one message
 MAX_JUMP = 100_000  # lines; a number further ahead is taken to be corrupt
-TOPICS = ("scores", "detections", "lines", "events", "status")
+TOPICS = ("scores", "detections", "lines", "events", "status", "adaptation")
 
 Header = dict[str, Any]
 Layout = Literal["bil", "bip"]

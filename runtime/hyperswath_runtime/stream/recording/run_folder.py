@@ -6,13 +6,14 @@ from pathlib import Path
 import msgspec
 
 from hyperswath_core.files import atomic_path
+from hyperswath_runtime.detections.files import RECORD_FILE
 from hyperswath_runtime.stream.protocol import wire
 from hyperswath_runtime.stream.recording.reader import LINES_FILE, START_FILE
 from hyperswath_runtime.stream.recording.syncer import sync_folder
 
 SUMMARY = "summary.json"
 RESULTS = (
-    *(SUMMARY, START_FILE, LINES_FILE, "gaps.csv", "detections.*"),
+    *(SUMMARY, START_FILE, LINES_FILE, RECORD_FILE, "gaps.csv", "detections.*"),
     *("raw*", "scores*", "dark*", "white*", "stream-*"),
 )
 

@@ -12,6 +12,7 @@ from hyperswath_core.arrays import Array
 from hyperswath_core.scenes.envi_header import SATURATION
 from hyperswath_core.scenes.envi_writer import envi_list
 from hyperswath_runtime.detections.files import (
+    RECORD_FILE,
     csv_rows,
     geojson_features,
 )
@@ -31,7 +32,7 @@ File = TypeVar("File", bound=GrowingFile | GrowingEnvi)
 
 
 class RecordingWriter:
-    """Writes one stream's lines, scores, detections, gaps and references.
+    """Writes one stream's lines, scores, detections, gaps, references and states.
 
     Call `sync` on the `DiskSyncer`'s thread, and all other methods on the `WriteQueue`'s.
     """
@@ -55,6 +56,7 @@ class RecordingWriter:
         self._track(GrowingFile(folder / START_FILE, wire.encode(start)))
         self._detections = self._track(GrowingCsv(folder / "detections.csv", FIELDS))
         self._gaps = self._track(GrowingCsv(folder / "gaps.csv", ("line", "lines", "reason")))
+        self._states = self._track(GrowingFile(folder / RECORD_FILE))
         self._lines = self._track(GrowingCsv(folder / LINES_FILE, LINE_COLUMNS))
         if start.fov_deg or (start.map and start.map.crs):
             self._geojson = self._track(GrowingGeoJson(folder / "detections.geojson"))
@@ -99,6 +101,9 @@ class RecordingWriter:
         self._detections.add(csv_rows(found))
         if self._geojson:
             self._geojson.add(geojson_features(found))
+
+    def add_state(self, text: bytes) -> None:
+        self._states.write(text, self._states.size)
 
     def add_gap(self, lines: range, reason: str) -> None:
         self._gaps.add([(lines.start, len(lines), reason)])

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 
+from hyperswath_service.analysis.models import context_margin
 from hyperswath_service.buffer.colours import picture
 from hyperswath_service.buffer.stream_buffer import overlap
 from hyperswath_service.buffer.tile import MAX_PIXELS
@@ -27,9 +28,9 @@ WATERFALL_LINES = 2048
 @router.get("/v1/buffer", responses=problems("no_stream", "busy"))
 async def extent(service: TheService) -> Extent:
     """The lines that the buffer holds, and the gaps in them."""
-    buffer, teacher = service.follower.buffer_of(""), service.models.own.teacher
+    buffer, margin = service.follower.buffer_of(""), context_margin(service.models.own)
     with suppress(Refusal):
-        teacher = service.model().teacher
+        margin = context_margin(service.model())
     start, lines = buffer.start, buffer.lines
     gaps = await service.buffer_reads.run(lambda: buffer.gaps(lines))
     return Extent(
@@ -43,7 +44,7 @@ async def extent(service: TheService) -> Extent:
         dtype=start.dtype,
         size_bytes=len(buffer.memory),
         capacity_lines=buffer.capacity,
-        margin=max(teacher.halo + 2 * (teacher.stride - 1), service.anomalies.margin.reach),
+        margin=max(margin.reach + 2 * (margin.stride - 1), service.anomalies.margin.reach),
         # Lines that were overwritten in the meantime look like a gap at the start.
         gaps=[
             Gap(line=gap.start, lines=len(gap), reason=reason)

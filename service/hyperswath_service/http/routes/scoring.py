@@ -43,13 +43,12 @@ OPENAPI_OPTIONS: dict[str, Any] = {
 async def context_mode(request: Request, options: Options, service: TheService) -> Response:
     """Score a tile in the model's units, or a window with the lines and samples around it."""
     model = service.model()
-    thresholds = model.thresholds["context"].at(
-        options.false_alarm_rate or service.false_alarm_rate
-    )
+    rate = options.false_alarm_rate or service.false_alarm_rate
+    model.thresholds["context"].at(rate)  # refuses a rate that is out of range
 
     def score(tile: Tile, _: StreamBuffer | None) -> ScoredTile:
-        scores, used = service.models.context(model, tile)
-        return ScoredTile(tile, scores, model.classes, thresholds, used, model.id)
+        found = service.models.context(model, tile, rate)
+        return ScoredTile(tile, found.scores, model.classes, found.thresholds, found.used, model.id)
 
     return await _answer(request, options, service, context_margin(model), score)
 

@@ -10,9 +10,8 @@ import numpy as np
 
 from hyperswath_core.arrays import Array
 from hyperswath_runtime.simd.jit import kernel
-from hyperswath_runtime.simd.machine import DOUBLE_LANES as LANES
+from hyperswath_runtime.simd.machine import RUN
 
-RUN = 2 * LANES  # bands are padded with zeros to a multiple of this
 SLACK = 32  # zero pixels after a tile, because the kernels read whole blocks
 CACHE_LINE = 8  # float64 values in a cache line
 
@@ -39,6 +38,21 @@ def lay_out(values: Array, down: Array, across: Array, origin: Array) -> tuple[A
     _copy(values, down, across, origin, spectra, valid)
     spectra[count:] = 0
     return spectra, valid[:count].reshape(len(down), len(across))
+
+
+def lay_out_rows(rows: Array, origin: Array) -> tuple[Array, Array]:
+    """Return what `lay_out` does for (pixels, bands), taken as one line."""
+    line = np.ascontiguousarray(rows, np.float32)[None]
+    return lay_out(line, np.arange(1), np.arange(len(rows)), origin)
+
+
+def as_panels(rows: Array) -> Array:
+    """Lay out the transpose of (outputs, bands) as (panels, padded bands, RUN) for the kernels."""
+    outputs, width = map(padded, rows.shape)
+    whole, panels = np.zeros((outputs, width)), aligned(outputs // RUN, width, RUN)
+    whole[: len(rows), : rows.shape[1]] = rows
+    panels[:] = whole.reshape(-1, RUN, width).transpose(0, 2, 1)
+    return panels
 
 
 @kernel

@@ -1,6 +1,7 @@
 """Kernels for covariance and whitening.
 
-They avoid BLAS, which would start threads of its own and exceed the caller's thread limit.
+They avoid BLAS, which would start threads of its own and exceed the caller's thread limit. Its
+rounding also depends on the number of threads and of rows, and so would the scores.
 """
 
 from typing import Any
@@ -11,9 +12,9 @@ from hyperswath_core.arrays import Array
 from hyperswath_runtime.simd.jit import inlined, kernel
 from hyperswath_runtime.simd.machine import DOUBLE_LANES as LANES
 from hyperswath_runtime.simd.machine import OUTPUTS as ROWS
+from hyperswath_runtime.simd.machine import RUN
 from hyperswath_runtime.simd.memory import Pointer, load, spread, start_of, store
 from hyperswath_runtime.simd.vectors import add, add_products, double_zeros, fma, sum_of_lanes
-from hyperswath_runtime.stim.layout import RUN
 
 CHUNK = 128  # pixels that stay in the cache while every block of the scatter matrix reads them
 
@@ -112,6 +113,21 @@ def whiten(spectra: Array, panels: Array, norms: Array) -> None:
                 values = load(1, x, band, 0)
                 total = fma(values, values, total)
             norms[pixel] = sum_of_lanes(total)
+
+
+@kernel
+def multiply(spectra: Array, count: int, panels: Array, products: Array) -> None:
+    """Multiply the first `count` spectra by a matrix that is laid out as `whiten` takes it.
+
+    `products` must have as many rows as `spectra`, and RUN columns for each panel.
+    """
+    x, w, out = start_of(spectra), start_of(panels), start_of(products)
+    width, outputs = spectra.shape[1], products.shape[1]
+    for first in range(0, count, ROWS):
+        for column in range(0, outputs, RUN):
+            low, high = _block(x, (first * width, width, 1), w, (column * width, RUN), width)
+            store(low, out, first * outputs + column, outputs)
+            store(high, out, first * outputs + column + LANES, outputs)
 
 
 @kernel

@@ -1,0 +1,124 @@
+"""Adapting to a stream. States are fitted on another thread while scoring goes on."""
+
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from hyperswath_core.arrays import Array
+from hyperswath_runtime.adaptation.blocks import Block, block_lines, probe_steps, sample_positions
+from hyperswath_runtime.adaptation.schedule import LAG, REACH, Plan, Schedule
+from hyperswath_runtime.adaptation.scorer import AdaptedScorer, FrozenScorer
+from hyperswath_runtime.detector import Detector
+
+Piece = tuple[int, Array]  # consecutive lines of one block, after the number of the first within it
+
+
+@dataclass
+class WaitingBlock:
+    """A block that has lines still to be scored."""
+
+    plans: list[Future[Plan | None]] = field(default_factory=list)  # for each lag, from LAG down
+    probes: list[tuple[int, Array]] = field(default_factory=list)  # not yet looked at, by line
+    returned: tuple[int, AdaptedScorer] | None = None  # the line where an earlier state is back
+
+
+class LiveAdaptation:
+    """Takes a stream's lines as they arrive, and gives the scorer that `Flight` would for each.
+
+    Blocks are counted from `first_line`. A line that never arrives counts as invalid.
+    """
+
+    def __init__(self, detector: Detector, samples: int, first_line: int) -> None:
+        self._detector, self._first_line, self._height = detector, first_line, block_lines(samples)
+        self._frozen = FrozenScorer(detector, by_choice=False)
+        self._filling, self._pieces = -1, list[Piece]()  # the newest block, and its lines so far
+        self._samples, self._waiting = samples, dict[int, WaitingBlock]()
+        # Only the worker touches the blocks and the schedule. It does its jobs in order, so each
+        # finds the blocks that it needs.
+        self._worker = ThreadPoolExecutor(1, "hyperswath-adaptation")
+        self._blocks: dict[int, Block] = {}
+        self._schedule = Schedule(detector, self._blocks.get)
+
+    def add(self, line: int, cube: Array) -> None:
+        """Take lines that come after all the earlier ones."""
+        while len(cube):
+            number, row = divmod(line - self._first_line, self._height)
+            if number != self._filling:
+                self._complete(self._height)
+                self._filling = number
+                self._plan(number, LAG - 1)
+                self._plan(number + 1, LAG)
+            piece, cube = cube[: self._height - row], cube[self._height - row :]
+            self._pieces.append((row, piece))
+            down, across = probe_steps(self._samples)
+            self._waiting[number].probes += [
+                (line + k, piece[k, ::across].copy()) for k in range(-row % down, len(piece), down)
+            ]
+            line += len(piece)
+            if row + len(piece) == self._height:
+                self._complete(self._height)
+
+    def end(self, stop: int) -> None:
+        """Note that no line from `stop` on will come."""
+        self._complete(min(self._height, stop - self._first_line - self._filling * self._height))
+        self._worker.shutdown(wait=False)
+
+    def scorer(self, line: int) -> tuple[FrozenScorer, int] | None:
+        """Return the scorer for a line that has arrived, and the line that it serves up to.
+
+        Return None if the line must wait for the rest of its block. This waits for a fit that is
+        under way. Earlier blocks' lines must not be asked for later.
+        """
+        number = (line - self._first_line) // self._height
+        while (oldest := next(iter(self._waiting))) < number:
+            del self._waiting[oldest]
+        block, stop = self._waiting[number], self._first_line + (number + 1) * self._height
+        if not (plan := next(filter(None, map(Future.result, block.plans)), None)):
+            return (self._frozen, stop) if len(block.plans) > LAG else None
+        probes, block.probes = block.probes, []
+        if probes and not block.returned and plan.earlier_typical is not None:
+            probe = plan.first_return(np.array([pixels for _, pixels in probes]), self._samples)
+            if probe is not None and (earlier := plan.earlier_scorer()):
+                block.returned = probes[probe][0], earlier
+        if not block.returned:
+            return plan.scorer, stop
+        first, earlier = block.returned
+        return (plan.scorer, first) if line < first else (earlier, stop)
+
+    def stop_waiting(self) -> None:
+        """Give the newest block a scorer from as much of it as has arrived."""
+        if self._pieces:
+            row, piece = self._pieces[-1]
+            self._worker.submit(self._keep, self._filling, list(self._pieces), row + len(piece))
+            self._plan(self._filling, 0)
+
+    def _complete(self, lines: int) -> None:
+        if pieces := self._pieces:
+            self._pieces = []
+            self._worker.submit(self._keep, self._filling, pieces, lines)
+            self._plan(self._filling, 0)
+
+    def _plan(self, number: int, least_lag: int) -> None:
+        """Queue the search for a block's plan at each lag down to `least_lag`."""
+        plans = self._waiting.setdefault(number, WaitingBlock()).plans
+        for lag in range(LAG - len(plans), least_lag - 1, -1):
+            plans.append(self._worker.submit(self._find, number, lag, list(plans)))
+
+    def _find(self, number: int, lag: int, earlier: list[Future[Plan | None]]) -> Plan | None:
+        return None if any(map(Future.result, earlier)) else self._schedule.plan(number, lag)
+
+    def _keep(self, number: int, pieces: list[Piece], height: int) -> None:
+        """Copy a block's sample out of its lines, and forget the blocks that are out of reach."""
+        _, width, bands = pieces[0][1].shape
+        lines, samples = sample_positions(height, width)
+        raw, order = np.zeros((len(lines), bands), pieces[0][1].dtype), np.argsort(lines)
+        ends = np.searchsorted(lines[order], [(row, row + len(piece)) for row, piece in pieces])
+        for (row, piece), (start, stop) in zip(pieces, ends, strict=True):
+            inside = order[start:stop]
+            raw[inside] = piece[lines[inside] - row, samples[inside]]
+        self._blocks[number] = Block(
+            self._detector, height * width, lambda n: (raw[:n], samples[:n])
+        )
+        for old in [old for old in self._blocks if old < number - REACH]:
+            del self._blocks[old]

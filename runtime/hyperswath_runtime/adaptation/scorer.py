@@ -1,0 +1,90 @@
+"""Scoring lines in either mode with one state, or frozen."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from hyperswath_core.arrays import Array, spans
+from hyperswath_core.model.model import Mode
+from hyperswath_runtime.adaptation.context import AdaptedTiles
+from hyperswath_runtime.adaptation.fitting import adapter_of
+from hyperswath_runtime.adaptation.record import (
+    FLOOD_SHARE,
+    FLOODED,
+    NOT_ADAPTED,
+    StateRecord,
+    drift_warnings,
+)
+from hyperswath_runtime.adaptation.state import FlightState
+from hyperswath_runtime.detector import Detector
+
+CANDIDATES_AT_ONCE = 512  # so that their spectra stay in the cache
+
+
+class FrozenScorer:
+    """Scores with the model as it was trained.
+
+    `by_choice` is False if adaptation was wanted, but the lines gave it nothing to learn from.
+    """
+
+    state: FlightState | None = None
+
+    def __init__(self, detector: Detector, by_choice: bool = True) -> None:
+        self.detector = detector
+        self.warnings = [] if by_choice else [NOT_ADAPTED]
+
+    def pixels(self, parts: Sequence[Array]) -> Array:
+        """Score consecutive blocks of lines in Pixel Mode, as `Detector.score_parts` does."""
+        return self.detector.score_parts(parts)
+
+    def context(self, cube: Array, lines: slice, samples: slice) -> Array:
+        """Score a part of a cube in Context Mode. The slices must give both their ends."""
+        return self.detector.context_mode.score(cube, self.detector.calibration, lines, samples)
+
+    def thresholds(self, mode: Mode, rate: float) -> Array:
+        return self.detector.model.thresholds[mode].at(rate)
+
+    def record(self, line: int, mode: Mode, rate: float, drift: float | None = None) -> StateRecord:
+        """Describe the scoring from `line` on. `drift` is used only if there is no state."""
+        state, thresholds = self.state, self.thresholds(mode, rate).tolist()
+        gains = [float(f"{gain:.6g}") for gain in state.gains.tolist()] if state else None
+        drift = state.drift if state else drift
+        warnings = self.warnings + drift_warnings(drift)
+        return StateRecord(line, self.detector.model.id, rate, thresholds, gains, drift, warnings)
+
+
+class AdaptedScorer(FrozenScorer):
+    """Scores with one state. A pixel's score does not depend on what is scored along with it."""
+
+    state: FlightState
+
+    def __init__(self, detector: Detector, state: FlightState) -> None:
+        self.detector, self.state, self._adapter = detector, state, adapter_of(detector.model)
+        self.warnings = [FLOODED] if state.flagged > FLOOD_SHARE else []
+        self._stage = self._adapter.second_stage(state)
+        self._first_stage = detector.with_gains(state.gains)
+
+    def pixels(self, parts: Sequence[Array]) -> Array:
+        scores = self._first_stage(parts)
+        rows, ends = scores.reshape(-1, scores.shape[2]), np.cumsum([0, *map(len, parts)])
+        candidates = self._stage.candidates(rows)
+        for span in spans(len(candidates), CANDIDATES_AT_ONCE):
+            lines, samples = np.divmod(chosen := candidates[span], scores.shape[1])
+            cuts = np.searchsorted(lines, ends)
+            raw = [
+                part[lines[start:stop] - top, samples[start:stop]]
+                for part, top, start, stop in zip(parts, ends, cuts, cuts[1:], strict=False)
+                if start < stop
+            ]
+            spectra = self.detector.calibrated(np.concatenate(raw), samples)
+            spectra *= self.state.gains
+            rows[chosen] = self._stage(spectra, rows[chosen])
+        return scores
+
+    def context(self, cube: Array, lines: slice, samples: slice) -> Array:
+        mode = self.detector.adapted_context_mode
+        tiles = AdaptedTiles(self._adapter, self.state, self._stage, mode.score_tile)
+        return mode.score(cube, self.detector.calibration, lines, samples, tiles)
+
+    def thresholds(self, mode: Mode, rate: float) -> Array:
+        return self.state.thresholds.at(rate)

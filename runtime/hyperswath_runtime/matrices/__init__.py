@@ -1,0 +1,1 @@
+"""Covariance and whitening in float64, for STIM and for adaptation."""
