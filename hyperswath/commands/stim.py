@@ -28,7 +28,10 @@ def stim(
     radius: Radius = None,
     false_alarm_rate: Annotated[
         float | None,
-        typer.Option(help="False alarms per background pixel. Default: 1e-4, or the weights' own."),
+        typer.Option(
+            help="False alarms per background pixel. Default: the weights' own rate or threshold, "
+            "or else list what is distinct from its surroundings or rare in the scene."
+        ),
     ] = None,
     background: Annotated[
         Path | None,

@@ -82,5 +82,12 @@ def tune(
     tuning.save(output, "pseudo-labels" if pseudo_labels else "truth" if truth else "implants")
     show_tables([tuning.held_out], None)
     if not tuning.recommended:
-        print(f"The tuned point ({tuning.best}) did worse when held out, so the default stays.")
+        print(
+            f"The tuned point ({tuning.best}) did worse when held out, so the default weights stay."
+        )
     print(f"Wrote {output} ({tuning.chosen}) and {plot}.")
+    if (chosen := tuning.chosen).threshold is None:
+        weights = ",".join(f"{weight:.3f}" for weight in chosen.weights)
+        print(f"The file sets a false-alarm rate of {chosen.false_alarm_rate:.2g}.")
+        if not is_paper:
+            print(f"For the default threshold, give --weights {weights} --radius {chosen.radius}.")

@@ -60,7 +60,9 @@ def test_a_background_scene_sets_the_scale_and_must_share_the_units(scenes, tmp_
 
 def test_tune_writes_a_file_that_stim_takes(scenes, tmp_path):
     path = tmp_path / "weights.json"
-    assert "2.npy" in hyperswath("tune", *scenes, "-o", path, "--search-threshold")
+    printed = hyperswath("tune", *scenes, "-o", path, "--search-threshold")
+    assert "2.npy" in printed
+    assert f"false-alarm rate of {load_fusion(path).false_alarm_rate:.2g}" in printed
     document = json.loads(path.read_text())
     assert (document["version"], document["labels"]) == (1, "implants")
     assert document["tuned"] == document["front"][0]["fusion"]

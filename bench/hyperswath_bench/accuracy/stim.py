@@ -1,6 +1,7 @@
 """Measures how well STIM finds labelled anomalies, and repeats the paper's own experiment."""
 
 from collections.abc import Sequence
+from dataclasses import asdict, dataclass
 from itertools import combinations
 
 import numpy as np
@@ -14,6 +15,7 @@ from hyperswath_runtime.stim.fusion import EQUAL, NAMED
 from hyperswath_runtime.stim.scorer import Stim
 from hyperswath_train.evaluation.metrics import auc, nauc
 from hyperswath_train.stim_tuning.labels import (
+    LabelledScene,
     label_from_pseudo_labels,
     label_from_truth,
     scaled_descriptors,
@@ -25,10 +27,27 @@ RATES = (1e-2, 1e-3, 1e-4)
 MOST_ERROR_RATIO = 0.5  # the goal: STIM's error, 1 - AUC, is at most this share of global RX's
 
 
+@dataclass(frozen=True)
+class _Listed:
+    """What one threshold lists in one scene."""
+
+    scene: str
+    objects: int
+    found: int  # the objects with at least one flagged pixel
+    flagged: float  # the share of the background
+
+    @classmethod
+    def of(cls, labelled: LabelledScene, flagged: Array) -> "_Listed":
+        found = sum(bool(flagged.flat[pixels].any()) for pixels in labelled.objects)
+        share = float(flagged[labelled.background].mean())
+        return cls(labelled.name, len(labelled.objects), found, share)
+
+
 def stim_accuracy(scenes: Sequence[Scene], truth: Sequence[Sequence[Point]]) -> list[Table]:
-    """Compare STIM's named fusions with global RX, and check the default's false-alarm rates."""
+    """Compare STIM's named fusions with global RX, and count what the default fusion lists."""
     areas: list[dict[str, float]] = []
     alarms: list[dict[str, object]] = []
+    listed: list[_Listed] = []
     for scene, points in zip(scenes, truth, strict=True):
         labelled = label_from_truth(scene.path.name, scene.cube, points)
         scored = {
@@ -44,12 +63,11 @@ def stim_accuracy(scenes: Sequence[Scene], truth: Sequence[Sequence[Point]]) -> 
                 areas[-1][f"{metric.__name__.upper()} {name}"] = value
         scores, baseline = scored["default"]
         alarms.append({"scene": labelled.name, "objects": len(labelled.objects)})
+        listed.append(_Listed.of(labelled, scores > baseline.threshold()))
         for rate in RATES:
-            flagged = scores > baseline.threshold(rate)
-            alarms[-1][f"found at {rate:g}"] = sum(
-                bool(flagged.flat[o].any()) for o in labelled.objects
-            )
-            alarms[-1][f"rate at {rate:g}"] = float(flagged[labelled.background].mean())
+            at_rate = _Listed.of(labelled, scores > baseline.threshold(rate))
+            alarms[-1][f"found at {rate:g}"] = at_rate.found
+            alarms[-1][f"rate at {rate:g}"] = at_rate.flagged
     mean = {name: float(np.mean([row[name] for row in areas])) for name in areas[0]}
     names = [*(scene.path.name for scene in scenes), "mean"]
     ratio = (1 - mean["AUC default"]) / max(1 - mean["AUC RX"], 1e-12)
@@ -59,7 +77,18 @@ def stim_accuracy(scenes: Sequence[Scene], truth: Sequence[Sequence[Point]]) -> 
         Table("AUC, and NAUC at 1e-3", [{"scene": name, **row} for name, row in rows]),
         Table("Mean error, 1 - AUC", [{**verdict}]),
         Table("The default at each false-alarm rate asked for", alarms),
+        Table("The default threshold", [asdict(row) for row in listed]),
+        Table("The default threshold, over all scenes", [_summary(listed)]),
     ]
+
+
+def _summary(listed: Sequence[_Listed]) -> dict[str, object]:
+    found, objects = np.array([(row.found, row.objects) for row in listed]).T
+    return {
+        "found, mean of scenes": float(np.mean(found / objects)),
+        "found, pooled": float(found.sum() / objects.sum()),
+        "flagged, median": float(np.median([row.flagged for row in listed])),
+    }
 
 
 def _global_rx(scene: Scene) -> Array:

@@ -17,6 +17,7 @@ Weights = tuple[float, float, float]
 CLASSES = ("anomaly",)
 FORMAT, VERSION = "hyperswath-stim-weights", 1
 LARGEST_FILE = 1 << 24
+RARE_RATE = 1e-4  # the false-alarm rate wherever one is needed and none was chosen
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class Fusion:
     kind: Kind = "default"
     weights: Weights = (0.7, 0.3, 0.0)  # energy, uncertainty, divergence; only ratios count
     radius: int = RADIUS
-    false_alarm_rate: float = 1e-4
+    false_alarm_rate: float | None = None  # None: the default threshold of `Baseline`
     threshold: float | None = None  # a fixed score threshold, which overrides the false-alarm rate
 
     def __post_init__(self) -> None:
@@ -40,7 +41,7 @@ class Fusion:
                 f"The weights must be three numbers, none negative and not all zero, "
                 f"not {', '.join(map(str, self.weights))}."
             )
-        if not RATES[0] <= self.false_alarm_rate <= RATES[-1]:
+        if self.false_alarm_rate is not None and not RATES[0] <= self.false_alarm_rate <= RATES[-1]:
             raise InputError(
                 f"The false-alarm rate must be from {RATES[0]:g} to {RATES[-1]:g}, "
                 f"not {self.false_alarm_rate:g}."
@@ -57,7 +58,7 @@ class Fusion:
 
 
 DEFAULT = Fusion()
-EQUAL = Fusion("paper", (1 / 3, 1 / 3, 1 / 3), threshold=0.5)
+EQUAL = Fusion("paper", (1 / 3, 1 / 3, 1 / 3), false_alarm_rate=RARE_RATE, threshold=0.5)
 NAMED = {
     "default": DEFAULT,
     "equal": EQUAL,
@@ -127,7 +128,8 @@ def load_fusion(path: Path) -> Fusion:
         chosen = msgspec.json.decode(text, type=_Choice).chosen
         if unknown := set(chosen) - {field.name for field in fields(Fusion)}:
             raise InputError(f"{unknown.pop()!r} is not a setting")
-        return msgspec.convert(chosen, Fusion)
+        # In version 1, a file that leaves the rate out means this rate, not the default threshold.
+        return msgspec.convert({"false_alarm_rate": RARE_RATE} | chosen, Fusion)
     except (msgspec.DecodeError, InputError) as error:
         reason = str(error).rstrip(".")
         raise InputError(f"{path} is not a weights file that can be used: {reason}.") from None

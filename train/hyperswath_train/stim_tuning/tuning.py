@@ -14,7 +14,7 @@ from hyperswath_core.progress import Progress, no_progress
 from hyperswath_core.scenes.scene import Scene
 from hyperswath_core.table import Table
 from hyperswath_runtime.stim.baseline import fit_tail
-from hyperswath_runtime.stim.fusion import Fusion, save_fusion
+from hyperswath_runtime.stim.fusion import RARE_RATE, Fusion, save_fusion
 from hyperswath_runtime.stim.scorer import Stim
 from hyperswath_train.evaluation.metrics import auc, nauc
 from hyperswath_train.stim_tuning.labels import (
@@ -149,7 +149,7 @@ def operating_point(fusion: Fusion, search_threshold: bool = False) -> Operating
     def threshold(case: TuningCase, weights: Array, level: float) -> float:
         return float(fit_tail(weights.astype(np.float32) @ case.sample).at(10**level)[0])
 
-    level = float(np.log10(fusion.false_alarm_rate))
+    level = float(np.log10(fusion.false_alarm_rate or RARE_RATE))
     return OperatingPoint(threshold, level, LOG_RATES if search_threshold else None)
 
 
