@@ -157,7 +157,10 @@ class Calibration:
             if self.scale != 1:
                 values *= np.float32(1 / self.scale)
             return np.zeros(1, bool)
-        gain, offset = (_gather_bands(each[samples], ranges) for each in self._affine_float32)
+        gain, offset = (
+            each[samples, ranges[0]] if len(ranges) == 1 else _gather_bands(each[samples], ranges)
+            for each in self._affine_float32
+        )
         values *= gain
         values += offset
         return np.asarray(np.isnan(gain))

@@ -4,13 +4,13 @@ from typing import Annotated
 
 import typer
 
-from hyperswath.commands.bench import accuracy, files, gpu, service, stim, stream
+from hyperswath.commands.bench import accuracy, files, gpu, modes, service, stim, stream
 from hyperswath.options import common_options
 
 app = typer.Typer(rich_markup_mode=None)
 app.command()(stream.stream)
 app.command()(gpu.gpu)
-for group in (files, stim, service, accuracy):
+for group in (files, modes, stim, service, accuracy):
     app.add_typer(group.app)
 
 

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import ndimage
 
 from hyperswath_core.arrays import Array
 from hyperswath_core.model.thresholds import RATES, Thresholds
@@ -29,12 +28,6 @@ LEAST_STEP = 1e-3  # the smallest difference allowed between the two scores of a
 # adds to it with a spread of sqrt(2 / bands), so some of those spreads are required on top.
 DISTINCT_ENERGY, NOISE_SPREADS = 3.75, 2.5
 LEAST_DISTINCT_SCORE = 3.0  # for weights in which the energy counts for little
-# A long feature, such as a road or a sensor's stripe, is a connected group of pixels over the
-# threshold for this rate that spans this many lines or samples.
-FEATURE_RATE, FEATURE_LENGTH = 1e-2, 48
-# Its level is this quantile of its scores, so that an object that touches it does not count, plus
-# this much energy, because the feature may be stronger in other lines.
-FEATURE_QUANTILE, FEATURE_MARGIN = 0.95, 0.3
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,7 +73,6 @@ class Baseline:
     descriptors: Descriptors
     scaling: Scaling
     sample: Array  # (pixels, 3): descriptors of valid pixels
-    middle: Array  # (lines, samples, 3): descriptors of the middle lines, with none skipped
 
     @classmethod
     def of(
@@ -88,8 +80,9 @@ class Baseline:
     ) -> "Baseline":
         """Build a baseline from `values`, the descriptors of every pixel of the cube."""
         scaling, bands = Scaling.fit(fusion.kind, values), tiled_cube.cube.shape[2]
-        sample, middle = sample_valid_pixels(values), _middle_lines(values)
-        return cls(fusion, bands, tiled_cube.used, descriptors, scaling, sample, middle)
+        return cls(
+            fusion, bands, tiled_cube.used, descriptors, scaling, sample_valid_pixels(values)
+        )
 
     def fuse(self, descriptors: Array) -> Array:
         """Return the scores: the weighted mean of the scaled descriptors."""
@@ -117,19 +110,13 @@ class Baseline:
 
         No one rate suits every scene. In clutter, the fitted tail is so long that real targets are
         not rare, and a rate high enough to list them would flag that share of an empty scene too.
-        On even ground, a faint target is not distinct, but it is rare. So is a road, which is why a
-        rare pixel must also outscore the long features.
+        On even ground, a faint target is not distinct, but it is rare.
         """
         energy_weight = self.fusion.weights[0] / sum(self.fusion.weights)
         score_per_energy = energy_weight / float(self.scaling.unit[0])
         energy = DISTINCT_ENERGY + NOISE_SPREADS * (2 / len(self.used)) ** 0.5
         distinct = max(energy * score_per_energy, LEAST_DISTINCT_SCORE)
-        rare = self.threshold(RARE_RATE)
-        feature = _long_feature_level(self.fuse(self.middle), self.threshold(FEATURE_RATE))
-        feature += FEATURE_MARGIN * score_per_energy
-        if feature < distinct:  # a distinct feature is listed anyway, better whole than in pieces
-            rare = max(rare, feature)
-        return min(distinct, rare)
+        return min(distinct, self.threshold(RARE_RATE))
 
     @cached_property
     def _thresholds(self) -> Thresholds:
@@ -156,25 +143,6 @@ def _tail_thresholds(ordered: Array, shares: tuple[float, float], rates: Array) 
     low, high = (float(ordered[int((1 - share) * len(ordered))]) for share in shares)
     slope = max(high - low, LEAST_STEP) / np.log(shares[0] / shares[1])
     return np.asarray(high + slope * np.log(shares[1] / rates))
-
-
-def _long_feature_level(scores: Array, threshold: float) -> float:
-    """Return the level of the strongest long feature in a map of scores, or -inf if it has none."""
-    groups, _ = ndimage.label(scores > threshold, np.ones((3, 3)))
-    levels = (
-        float(np.quantile(scores[box][groups[box] == number], FEATURE_QUANTILE))
-        for number, box in enumerate(ndimage.find_objects(groups), 1)
-        if max(side.stop - side.start for side in box) >= FEATURE_LENGTH
-    )
-    return max(levels, default=-np.inf)
-
-
-def _middle_lines(descriptors: Array) -> Array:
-    """Return a copy of the middle lines: about SAMPLE_PIXELS pixels, or all if there are fewer."""
-    lines, samples, _ = descriptors.shape
-    count = max(FEATURE_LENGTH, SAMPLE_PIXELS // samples)
-    first = max(0, (lines - count) // 2)
-    return np.array(descriptors[first : first + count])
 
 
 def sample_valid_pixels(descriptors: Array) -> Array:

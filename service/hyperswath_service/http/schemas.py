@@ -64,7 +64,7 @@ class TileQuery(Window):
 class ScoreQuery(StrictRequest):
     false_alarm_rate: Rate | None = Field(
         None,
-        description="By default, Context Mode uses the runtime's rate and STIM its weights' rate.",
+        description="By default, Context Mode uses the runtime's rate, and STIM its own threshold.",
     )
     picture: bool = Field(False, description="Put the PNG in the JSON answer too.")
 
