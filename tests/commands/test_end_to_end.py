@@ -24,7 +24,9 @@ def test_a_real_scene_from_points_to_a_stream(tmp_path):
     with Image.open(task / "m.hsw.png") as picture:
         assert picture.width > 500
     hyperswath("export", "m.hsw", "--onnx", "m.onnx", cwd=task)
-    assert "extrapolated" in hyperswath("detect", "m.hsw", "test.hdr", "-o", "file", cwd=task)
+    words = "detect", "m.hsw", "test.hdr", "-o", "file"
+    assert "extrapolated" in hyperswath(*words, "--frozen", cwd=task)
+    assert "extrapolated" not in hyperswath(*words, cwd=task)
     with running(task / "m.hsw", "--lossless", "--once", "-o", task / "live") as runtime:
         hyperswath("replay", task / "test.hdr", "--to", runtime.input)
         runtime.wait()

@@ -7,13 +7,14 @@ import zipfile
 import numpy as np
 import pytest
 
+from hyperswath import Detector, Flight
 from hyperswath_core.model.model_file import load_model
 from hyperswath_core.scenes.opening import open_scene
 from hyperswath_runtime.stim.fusion import load_fusion
 from support.commands import COMMAND
-from support.stored import CHECKS, RELEASES, table
+from support.stored import ADAPTIVE, CHECKS, RELEASES, table
 
-pytestmark = pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
+each_release = pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
 
 
 def assert_holds(loaded, stored, archive=None):
@@ -32,11 +33,13 @@ def assert_holds(loaded, stored, archive=None):
         assert json.loads(json.dumps(loaded)) == stored
 
 
+@each_release
 @pytest.mark.parametrize("check", CHECKS)
 def test_the_scores_are_the_same(release, check, tmp_path):
     check(COMMAND, release, tmp_path)
 
 
+@each_release
 def test_the_model_opens_whole(release):
     model = load_model(release / "model.hsw")
     with zipfile.ZipFile(release / "model.hsw") as archive:
@@ -44,11 +47,13 @@ def test_the_model_opens_whole(release):
     assert {row["model"] for row in table(release / "recording/detections.csv")} == {model.id}
 
 
+@each_release
 @pytest.mark.parametrize("name", ["weights.json", "paper-weights.json"])
 def test_the_weights_open_whole(release, name):
     assert_holds(load_fusion(release / name), json.loads((release / name).read_text())["chosen"])
 
 
+@each_release
 def test_the_recording_opens_whole(release):
     folder = release / "recording"
     start, scene = json.loads((folder / "start.json").read_text()), open_scene(folder / "raw.hdr")
@@ -56,3 +61,14 @@ def test_the_recording_opens_whole(release):
     for name in ("wavelength_nm", "fwhm_nm", "good"):
         assert getattr(scene.bands, name).tolist() == start[name]
     assert open_scene(folder / "scores.hdr").cube.tobytes() == (folder / "scores.img").read_bytes()
+
+
+def test_a_model_of_format_2_opens_whole_and_still_adapts():
+    detector, scene = Detector.load(ADAPTIVE / "adaptive.hsw"), np.load(ADAPTIVE / "scene.npy")
+    with zipfile.ZipFile(ADAPTIVE / "adaptive.hsw") as archive:
+        assert_holds(detector.model, json.loads(archive.read("manifest.json"))["model"], archive)
+    frozen = np.concatenate([detector.score(scene), detector.context(scene)], -1)
+    np.testing.assert_allclose(frozen, np.load(ADAPTIVE / "frozen.npy"), rtol=1e-4, atol=1e-3)
+    for mode in ("pixel", "context"):
+        scores, thresholds = Flight(detector, 0.3 * scene).score(mode)
+        assert (scores > thresholds)[tuple(np.load(ADAPTIVE / "targets.npy").T)].all()

@@ -12,6 +12,7 @@ import numpy as np
 from support.commands import ROOT
 
 RELEASES = sorted(path.parent for path in ROOT.glob("tests/stored/*/model.hsw"))
+ADAPTIVE = ROOT / "tests/stored/0.3.0"
 
 
 def call(command, *words, cwd):

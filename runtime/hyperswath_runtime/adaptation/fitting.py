@@ -19,7 +19,7 @@ from hyperswath_runtime.backends.cpu.backend import NumbaBackend
 from hyperswath_runtime.matrices.algebra import scatter
 from hyperswath_runtime.matrices.whitening import Whitening
 
-GAIN_PIXELS, LENGTH_PIXELS = 512, 256  # how much of a sample the gains and the usual length need
+FEW_PIXELS = 256  # of a sample are enough for the gains, and for the usual length
 # A suspect is a pixel that the student takes for a target. Suspects are not learned as ground. If
 # the student suspects more than this share of a sample, the lowest of them are new ground.
 MOST_SUSPECTS = 0.6
@@ -27,7 +27,7 @@ LEAST_COSINE = 0.4  # a suspect that is less like the target than this is ground
 # The training covariance counts for this many pixels, which keeps the flight's invertible.
 PRIOR_PIXELS = 30
 # The shares of the ground for which the second stage starts, and for which it counts fully.
-CANDIDATE_SHARES = np.array([0.05, 0.03])
+CANDIDATE_SHARES = np.array([0.03, 0.02])
 FLAGGED_RATE = 1e-4  # the false-alarm rate at which `FlightState.flagged` is counted
 
 
@@ -56,7 +56,7 @@ class Adapter:
     def fit(self, sample: Array) -> FlightState | None:
         """Fit a state to valid (pixels, bands). Return None if their values allow no state."""
         with np.errstate(all="ignore"):
-            gains = self._gains(_thinned(sample, GAIN_PIXELS))
+            gains = self._gains(_thinned(sample, FEW_PIXELS))
             first = self.first_stage(spectra := sample * gains)
             if not (valid := np.isfinite(first[:, 0])).all():
                 spectra, first = spectra[valid], first[valid]
@@ -70,7 +70,7 @@ class Adapter:
         plain = highest <= max(0, np.quantile(highest, 1 - MOST_SUSPECTS))
         mean, covariance, whitening, ground = self._ground(spectra, plain)
         likeness = self._likeness(whitening)
-        length = float(np.median(likeness(spectra[_thinned(ground, LENGTH_PIXELS)])[1]))
+        length = float(np.median(likeness(spectra[_thinned(ground, FEW_PIXELS)])[1]))
         gate = np.quantile(first[plain], 1 - CANDIDATE_SHARES, axis=0).astype(np.float64)
         stage, scores = SecondStage(likeness, self._weights, length, gate), first.copy()
         chosen = stage.candidates(first)

@@ -75,6 +75,8 @@ class Schedule:
         A block takes the first plan that there is for a lag of LAG, then less, down to 0. Nearer
         blocks thus serve only at the start of a flight, or after many blocks of no use.
         """
+        if lag == LAG == number:  # the first block alone is too little to go on for a third time
+            return None
         first = number - (REACH if lag == LAG else lag)
         if not (stretches := self._stretches(range(max(0, first), number - lag + 1))):
             return None

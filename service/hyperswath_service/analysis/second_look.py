@@ -14,6 +14,9 @@ from hyperswath_service.buffer.stream_buffer import StreamBuffer, overlap
 from hyperswath_service.refusal import Refusal
 
 REACH = 12  # pixels to each side of the peak that the picture shows, and the most that are scored
+# Context Mode's threshold is lowered by this many log-odds. The two modes differ by about this much
+# on faint targets, and without it those would be rejected by chance.
+BENEFIT_OF_DOUBT = 1.0
 
 
 def look_again(
@@ -22,7 +25,7 @@ def look_again(
     """Return the entry with its verdict, or None if the lines after it have not yet arrived.
 
     The detection is confirmed if Context Mode, at the same false-alarm rate, flags a pixel within
-    its bounds.
+    its bounds, or nearly does.
     """
     found = entry.found
     try:
@@ -47,7 +50,7 @@ def look_again(
         return replace(entry, verdict="skipped", reason=str(error))
     line, sample = np.unravel_index(np.nanargmax(margins), margins.shape)
     score = float(scored.scores[line, sample, label])
-    threshold = float(scored.thresholds[line, 0, label])
+    threshold = float(scored.thresholds[line, 0, label]) - BENEFIT_OF_DOUBT
     return replace(
         entry,
         verdict="confirmed" if score > threshold else "rejected",

@@ -1,7 +1,9 @@
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from hyperswath_core.errors import InputError
 from hyperswath_core.scenes.windows import windows
 from hyperswath_core.sensor.calibration import Calibration
 
@@ -29,3 +31,14 @@ def test_a_window_is_nan_past_the_edges(top, left, lines, samples):
     (found,) = windows(RAW, np.array([[top, left]]), shape, Calibration(DARK, WHITE), used)
     padded = np.pad(REFLECTANCE[..., used], [(20, 20), (20, 20), (0, 0)], constant_values=np.nan)
     np.testing.assert_allclose(found, padded[20 + top :, 20 + left :][:lines, :samples], atol=2e-7)
+
+
+def test_a_dark_alone_is_subtracted_and_a_white_alone_is_refused():
+    dark, raw = np.array([[10.0, 20], [30, np.nan]]), np.array([[[14, 28], [50, 60]]], "u2")
+    alone = Calibration(dark, scale=2)
+    for calibration in (alone, Calibration(*alone.references)):
+        np.testing.assert_array_equal(
+            calibration.apply(raw, np.arange(2)), [[[2, 4], [np.nan] * 2]]
+        )
+    with pytest.raises(InputError, match="needs a dark"):
+        Calibration(white=dark)

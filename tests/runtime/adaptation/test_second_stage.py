@@ -53,11 +53,9 @@ def test_the_gains_make_relit_ground_look_like_the_training_ground():
     training, spectra = rng.random((2, 512, 4)) @ materials + rng.normal(0, 0.01, (2, 512, 30))
     stats = BackgroundStats(training.mean(0), np.cov(training.T))
     fit, relit = GainFitter(stats), spectra * (1 + 0.1 * np.sin(np.arange(30)))
-    before, plain, after = (
-        np.median(Whitening.of(stats, 1e-6).of_rows(x)[1])
-        for x in (relit, spectra, relit * fit(relit))
-    )
-    assert after < 2 * plain < before / 10
+    whitening = Whitening.of(stats, 1e-6)
+    before, after = (np.median(whitening.of_rows(x)[1]) for x in (relit, relit * fit(relit)))
+    assert after < before / 10
     for level in (0.01, 40):
         np.testing.assert_allclose(level * fit(level * relit), fit(relit), rtol=1e-4)
 

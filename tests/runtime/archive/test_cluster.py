@@ -8,13 +8,16 @@ import numpy as np
 import psutil
 import pytest
 
+from hyperswath import Detector, Flight
 from hyperswath_bench.speed.local_cluster import local_cluster
 from hyperswath_core import RELEASE
 from hyperswath_core.errors import HyperswathError
 from hyperswath_core.scenes.opening import open_scene
+from hyperswath_runtime.archive.scene_scorer import strips_of
 from hyperswath_runtime.archive.worker import limit_mapped_pages, on_worker
+from support.adaptation import relit
 from support.archives import DETECT, REFERENCES, SLOW, STIM, contents, go_on, under_way
-from support.commands import hyperswath
+from support.commands import hyperswath, read_scores
 from support.stream import until
 
 WITH_BACKGROUND = ("stim", "scenes/long.hdr", "--background", "scenes/day2/short.hdr")
@@ -38,6 +41,21 @@ def test_results_are_a_single_processs(campaign, alone, cluster, tmp_path, words
     hyperswath(*words, *REFERENCES, "-o", tmp_path, "--scheduler", cluster.address, cwd=campaign)
     assert contents(tmp_path) == contents(alone(*words))
     assert all(count > before[worker] for worker, count in steps_taken(cluster).items())
+
+
+def test_adapted_strips_are_one_flights(adaptive_model_path, long_flight, cluster, tmp_path):
+    counts = np.concatenate([long_flight.counts, relit(long_flight, lines=slice(500, 3000))])
+    assert len(strips_of(counts.shape, quick=True)) > 1
+    np.save(scene := tmp_path / "scene.npy", counts)
+    np.save(dark := tmp_path / "dark.npy", long_flight.dark)
+    np.save(white := tmp_path / "white.npy", long_flight.white)
+    words = "detect", adaptive_model_path, scene, "--dark", dark, "--white", white
+    hyperswath(*words, "-o", tmp_path / "one")
+    hyperswath(*words, "-o", tmp_path / "many", "--scheduler", cluster.address)
+    assert contents(tmp_path / "one") == contents(tmp_path / "many")
+    detector = Detector.load(adaptive_model_path, dark=long_flight.dark, white=long_flight.white)
+    expected, _ = Flight(detector, counts).score()
+    np.testing.assert_array_equal(read_scores(tmp_path / "many", counts.shape), expected)
 
 
 def test_a_bad_scene_does_not_stop_the_rest(campaign, alone, cluster, tmp_path):

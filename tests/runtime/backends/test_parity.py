@@ -70,6 +70,20 @@ def test_lines_wider_than_a_batch(backend, references):
     assert probability_error(scores, expected(student, raw, calibration)) < TOLERANCE
 
 
+@pytest.mark.parametrize("references", [False, True])
+def test_gains_apply_to_their_own_call_alone(backend, references):
+    raw, calibration = raw_lines(3, 50, 21)
+    student, calibration = random_student(21), calibration if references else Calibration(scale=3e3)
+    engine, (one, other) = (
+        backend(student, calibration, 1),
+        np.random.default_rng(0).uniform(0.5, 2, (2, 21)).astype("f4"),
+    )
+    values = calibration.apply(raw, student.used).reshape(-1, 21)
+    for gains in (one, one, other, None, one):
+        wanted = reference_scores(student, values if gains is None else values * gains)
+        assert probability_error(engine.score([raw], gains).reshape(-1, 1), wanted) < TOLERANCE
+
+
 def test_a_trained_model_from_raw_counts(backend, trained, flight):
     calibration = Calibration(flight.dark.astype(float), flight.white.astype(float))
     scores = backend(trained.student, calibration, 1).score([flight.counts])

@@ -34,10 +34,10 @@ def test_the_kernels_compile_for_aarch64(tmp_path):
 
 
 def use_every_kernel():
-    from hyperswath import Detector, stim_descriptors
+    from hyperswath import Detector, Flight, stim_descriptors
     from hyperswath.cli import app
     from hyperswath_bench.speed.fma_peak import multiply_add
-    from support.stored import RELEASES, assert_same_scores, raw_scene
+    from support.stored import ADAPTIVE, RELEASES, assert_same_scores, raw_scene
 
     release = RELEASES[-1]
     for words, expected in (
@@ -50,13 +50,16 @@ def use_every_kernel():
     detector = Detector.load(release / "model.hsw", backend="numba")
     vectors = detector.model.vectors["pixel"]
     vectors.verify(np.array([detector.score(one) for one in vectors.inputs]), "A spectrum")
+    adaptive = Detector.load(ADAPTIVE / "adaptive.hsw", backend="numba")
+    scores, thresholds = Flight(adaptive, np.load(ADAPTIVE / "scene.npy")).score("context")
+    assert (scores > thresholds).any()
     stim_descriptors(np.random.default_rng(0).random((16, 16, 80), np.float32))
     multiply_add(1)
 
 
 def kernels():
     """The compiled functions that Python calls; the rest are inlined into them."""
-    for name in ("backends.cpu", "stim"):
+    for name in ("adaptation", "backends.cpu", "matrices", "stim"):
         package = import_module(f"hyperswath_runtime.{name}")
         for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
             for value in vars(import_module(module.name)).values():
