@@ -9,6 +9,12 @@ from hyperswath.options import common_options, scene_options
 if TYPE_CHECKING:
     from hyperswath_core.scenes.opening import SceneOptions
 
+TARGET_KINDS = {
+    "alike": "The model looks for the spectrum that the marked targets share.",
+    "unlike": "The marked targets are unlike each other, so the model looks for what stands out.",
+    "patch": "The marked targets cover wide areas, so the model looks for their material.",
+}
+
 
 @scene_options.reads_scenes()
 def train(
@@ -75,6 +81,8 @@ def train(
     save_training_picture(model, opened, picture := output.with_name(f"{output.name}.png"))
     title, rows = describe_picks(model, [scene.path.name for scene in opened])
     show_tables([Table(title, rows)], None)
+    if model.adaptation:
+        print(TARGET_KINDS[model.adaptation.kind])
     print(
         f"Wrote {output}, for {', '.join(model.classes)}. {picture} shows the spectra it learned."
     )

@@ -67,7 +67,7 @@ class Detector:
             )
             log.warning(
                 "The data's bands differ from the model's, so %d of its %d are resampled to the "
-                "model's %d. The false-alarm rate may differ from the one asked for.",
+                "model's %d.",
                 *(len(student.used), student.bands, len(model.student.used)),
             )
         self.student = student

@@ -18,6 +18,7 @@ PROBE_PIXELS, PROBE_SPACING = 32, 2048
 # closed shutter's is that of noise: over 1, and over NOISE times the training ground's. A cloud's
 # or calm water's is under BLANK times the training ground's.
 NOISE, BLANK = 10.0, 0.01
+UNLIT = 0.02  # a pixel under this share of its block's median level saw a closed shutter
 
 # Returns the raw pixels at the first so many of a block's `sample_positions`, and their samples.
 PixelReader = Callable[[int], tuple[Array, Array]]
@@ -55,10 +56,12 @@ class Block:
                 self.typical = median_spectra(glance[None])[0]
 
     def spectra(self, count: int) -> Array:
-        """Return the valid ones among the sample's first `count` pixels, in the model's bands."""
+        """Return those of the sample's first `count` pixels that are valid and lit."""
         spectra = self._detector.calibrated(*self._read(count))
-        invalid = np.isnan(spectra[:, 0])
-        return np.asarray(spectra[~invalid]) if invalid.any() else spectra
+        powers = np.einsum("ij,ij->i", spectra, spectra)
+        if (valid := np.isfinite(powers)).any():
+            valid &= powers >= UNLIT**2 * np.median(powers[valid])
+        return spectra if valid.all() else np.asarray(spectra[valid])
 
 
 def median_spectra(groups: Array) -> Array:
@@ -73,6 +76,13 @@ def difference(one: Array, other: Array) -> Array:
     """Return the distance between spectra, as a share of the smaller one's size."""
     gap, *sizes = (np.square(x).sum(-1) for x in (one - other, one, other))
     return np.asarray(np.sqrt(gap / np.minimum(*sizes).clip(1e-150)))
+
+
+def shape_difference(one: Array, other: Array) -> Array:
+    """Return the `difference` between spectra that have been brought to the same level."""
+    return difference(
+        *(x / np.linalg.norm(x, axis=-1, keepdims=True).clip(1e-75) for x in (one, other))
+    )
 
 
 def _variety(mean: Array, variance: Array) -> float:

@@ -28,6 +28,9 @@ LEAST_COSINE = 0.4  # a suspect that is less like the target than this is ground
 PRIOR_PIXELS = 30
 # The shares of the ground for which the second stage starts, and for which it counts fully.
 CANDIDATE_SHARES = np.array([0.03, 0.02])
+# A few suspects may be the ground's own tail, and count towards the thresholds. If over this share
+# of a sample is left out of the ground, it is taken to be targets, and does not count.
+MANY_TARGETS = 0.1
 FLAGGED_RATE = 1e-4  # the false-alarm rate at which `FlightState.flagged` is counted
 
 
@@ -76,7 +79,8 @@ class Adapter:
         chosen = stage.candidates(first)
         scores[chosen] = stage(spectra[chosen], first[chosen])
         usual = np.median(scores[plain], 0).astype(np.float64)
-        tails = map(fit_tail, scores.T, usual, self._marked_scores(stage, whitening), gate[1])
+        for_tail = scores[ground] if len(ground) < (1 - MANY_TARGETS) * len(scores) else scores
+        tails = map(fit_tail, for_tail.T, usual, self._marked_scores(stage, whitening), gate[1])
         starts, table = (np.array(part).T for part in zip(*tails, strict=True))
         flagged = float((scores > Thresholds(RATES, table, 0).at(FLAGGED_RATE)).any(1).mean())
         drift = drift_of(self.model, mean)

@@ -15,7 +15,7 @@ Piece = tuple[int, Array]  # consecutive lines of one block, after the number of
 
 
 @dataclass
-class WaitingBlock:
+class UnscoredBlock:
     """A block that has lines still to be scored."""
 
     plans: list[Future[Plan | None]] = field(default_factory=list)  # for each lag, from LAG down
@@ -33,7 +33,8 @@ class LiveAdaptation:
         self._detector, self._first_line, self._height = detector, first_line, block_lines(samples)
         self._frozen = FrozenScorer(detector, by_choice=False)
         self._filling, self._pieces = -1, list[Piece]()  # the newest block, and its lines so far
-        self._samples, self._waiting = samples, dict[int, WaitingBlock]()
+        self._scoring = 0  # earlier blocks have been scored or dropped, and need no plan
+        self._samples, self._unscored = samples, dict[int, UnscoredBlock]()
         # Only the worker touches the blocks and the schedule. It does its jobs in order, so each
         # finds the blocks that it needs.
         self._worker = ThreadPoolExecutor(1, "hyperswath-adaptation")
@@ -52,7 +53,7 @@ class LiveAdaptation:
             piece, cube = cube[: self._height - row], cube[self._height - row :]
             self._pieces.append((row, piece))
             down, across = probe_steps(self._samples)
-            self._waiting[number].probes += [
+            self._unscored[number].probes += [
                 (line + k, piece[k, ::across].copy()) for k in range(-row % down, len(piece), down)
             ]
             line += len(piece)
@@ -64,16 +65,17 @@ class LiveAdaptation:
         self._complete(min(self._height, stop - self._first_line - self._filling * self._height))
         self._worker.shutdown(wait=False)
 
-    def scorer(self, line: int) -> tuple[FrozenScorer, int] | None:
+    def wait_for_scorer(self, line: int) -> tuple[FrozenScorer, int] | None:
         """Return the scorer for a line that has arrived, and the line that it serves up to.
 
-        Return None if the line must wait for the rest of its block. This waits for a fit that is
+        Return None if the line must be held for the rest of its block. This waits for a fit that is
         under way. Earlier blocks' lines must not be asked for later.
         """
         number = (line - self._first_line) // self._height
-        while (oldest := next(iter(self._waiting))) < number:
-            del self._waiting[oldest]
-        block, stop = self._waiting[number], self._first_line + (number + 1) * self._height
+        self._scoring = number
+        while (oldest := next(iter(self._unscored))) < number:
+            del self._unscored[oldest]
+        block, stop = self._unscored[number], self._first_line + (number + 1) * self._height
         if not (plan := next(filter(None, map(Future.result, block.plans)), None)):
             return (self._frozen, stop) if len(block.plans) > LAG else None
         probes, block.probes = block.probes, []
@@ -86,7 +88,7 @@ class LiveAdaptation:
         first, earlier = block.returned
         return (plan.scorer, first) if line < first else (earlier, stop)
 
-    def stop_waiting(self) -> None:
+    def stop_holding(self) -> None:
         """Give the newest block a scorer from as much of it as has arrived."""
         if self._pieces:
             row, piece = self._pieces[-1]
@@ -101,12 +103,14 @@ class LiveAdaptation:
 
     def _plan(self, number: int, least_lag: int) -> None:
         """Queue the search for a block's plan at each lag down to `least_lag`."""
-        plans = self._waiting.setdefault(number, WaitingBlock()).plans
+        plans = self._unscored.setdefault(number, UnscoredBlock()).plans
         for lag in range(LAG - len(plans), least_lag - 1, -1):
             plans.append(self._worker.submit(self._find, number, lag, list(plans)))
 
     def _find(self, number: int, lag: int, earlier: list[Future[Plan | None]]) -> Plan | None:
-        return None if any(map(Future.result, earlier)) else self._schedule.plan(number, lag)
+        if number < self._scoring or any(map(Future.result, earlier)):
+            return None
+        return self._schedule.plan(number, lag)
 
     def _keep(self, number: int, pieces: list[Piece], height: int) -> None:
         """Copy a block's sample out of its lines, and forget the blocks that are out of reach."""

@@ -6,7 +6,7 @@ on its own.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import lru_cache, partial
 
 import numpy as np
@@ -18,6 +18,7 @@ from hyperswath_runtime.adaptation.blocks import (
     difference,
     median_spectra,
     probe_steps,
+    shape_difference,
 )
 from hyperswath_runtime.adaptation.fitting import adapter_of
 from hyperswath_runtime.adaptation.scorer import AdaptedScorer
@@ -36,16 +37,23 @@ class Stretch:
 
     typical: Array  # of the latest block
     sources: list[Block]  # those that the latest fit was made on
-    # All but the first block. The change may lie inside that one, so it serves only once.
-    settled: list[Block] = field(default_factory=list)
+    # Its blocks, except one in which a change was seen. That may straddle it, so it serves once.
+    settled: list[Block]
+
+    def ends_at(self, typical: Array) -> bool:
+        """Return whether a block shows a change, since the last block or since the last fit."""
+        fitted = self.sources[-1].typical
+        assert fitted is not None
+        return bool(difference(typical, np.stack([self.typical, fitted])).max() > CHANGE)
 
 
 @dataclass(frozen=True, eq=False)
 class Plan:
     """How one block is scored.
 
-    If the light or the ground has changed lately, the change may end at any line, as a cloud or a
-    lake does. From the first probe that shows this, the block gets the state from before it.
+    If the ground has changed lately, the change may end at any line, as a cloud or a lake does.
+    From the first probe that shows this, the block gets the state from before it. Probes are judged
+    by their shape, because a dark field would pass for the end of a brighter exposure.
     """
 
     scorer: AdaptedScorer
@@ -59,7 +67,8 @@ class Plan:
             return None
         across = slice(None, None, probe_steps(samples)[1])
         seen = median_spectra(self.scorer.detector.calibrated(probes, across))
-        back = difference(seen, self.earlier_typical) < RETURN * difference(seen, self.typical)
+        earlier, now = (shape_difference(seen, x) for x in (self.earlier_typical, self.typical))
+        back = earlier < RETURN * now
         return int(back.argmax()) if back.any() else None
 
 
@@ -77,13 +86,12 @@ class Schedule:
         """
         if lag == LAG == number:  # the first block alone is too little to go on for a third time
             return None
-        first = number - (REACH if lag == LAG else lag)
-        if not (stretches := self._stretches(range(max(0, first), number - lag + 1))):
+        if not (stretches := self._stretches(range(max(0, number - REACH), number - lag + 1))):
             return None
         now = stretches.pop()
         if not (scorer := self._fitted(tuple(now.sources))):
             return None
-        others = [x for x in stretches[::-1] if difference(x.typical, now.typical) > CHANGE]
+        others = [x for x in stretches[::-1] if shape_difference(x.typical, now.typical) > CHANGE]
         if not (earlier := max(others, key=lambda x: len(x.settled), default=None)):
             return Plan(scorer, now.typical, None, lambda: None)
         return Plan(
@@ -95,14 +103,15 @@ class Schedule:
         for number in numbers:
             if (block := self._block(number)) is None or block.typical is None:
                 continue
-            if not stretches or difference(block.typical, stretches[-1].typical) > CHANGE:
-                stretches.append(Stretch(block.typical, [block]))
+            if not stretches or stretches[-1].ends_at(block.typical):
+                stretches.append(Stretch(block.typical, [block], [] if number else [block]))
             else:
                 stretch = stretches[-1]
                 stretch.typical = block.typical
                 stretch.settled.append(block)
                 due = (number + 1) // PERIOD > (last_number + 1) // PERIOD
-                if due or len(stretch.settled) in (1, 3):
+                # Early in a flight, each block is likely to show ground that is new.
+                if due or number < PERIOD or len(stretch.settled) in (1, 3):
                     stretch.sources = stretch.settled[-PERIOD:]
             last_number = number
         return stretches

@@ -45,10 +45,10 @@ class FrozenScorer:
         return self.detector.model.thresholds[mode].at(rate)
 
     def record(self, line: int, mode: Mode, rate: float, drift: float | None = None) -> StateRecord:
-        """Describe the scoring from `line` on. `drift` is used only if there is no state."""
+        """Describe the scoring from `line` on. `drift` is that of lines frozen by choice."""
         state, thresholds = self.state, self.thresholds(mode, rate).tolist()
         gains = [float(f"{gain:.6g}") for gain in state.gains.tolist()] if state else None
-        drift = state.drift if state else drift
+        drift = state.drift if state else None if self.warnings else drift
         warnings = self.warnings + drift_warnings(drift)
         return StateRecord(line, self.detector.model.id, rate, thresholds, gains, drift, warnings)
 

@@ -12,6 +12,7 @@ from hyperswath_runtime.adaptation.record import FLOODED, NOT_ADAPTED
 from support.adaptation import found_and_false, relit
 
 BLOCK = block_lines(83)
+COVER = 0.4  # about how much of a pixel the marked targets fill
 RECOVERY = 100_000 // 83  # lines
 
 
@@ -116,6 +117,31 @@ def test_a_target_that_fills_a_seventh_of_the_swath_is_not_learned_as_ground(det
     assert flagged[:, 40:52, 1].mean() > 0.95
     assert flagged[:, 52:].mean() < 2e-3
     assert FLOODED in warnings(detector, counts)
+
+
+def test_faint_targets_in_a_seventh_of_the_swath_do_not_raise_the_threshold(detector, long_flight):
+    counts = long_flight.counts.astype("f4")
+    counts[:, 40:52] += (
+        0.12 * (target_counts(detector.model, long_flight) - counts)[:, 40:52] / COVER
+    )
+    assert flag(detector, counts)[:, 40:52, 1].mean() > 0.8
+
+
+def gains_at(detector, counts, line):
+    ((_, scorer),) = Flight(detector, counts).scorers(slice(line, line + 1))
+    return np.median(scorer.state.gains)
+
+
+def test_a_shutter_that_is_closed_for_part_of_a_block_is_not_learned(detector, long_flight):
+    counts = long_flight.counts[:BLOCK].copy()
+    counts[:160] = long_flight.dark + np.random.default_rng(0).normal(0, 3, counts[:160].shape)
+    assert gains_at(detector, counts, 200) == pytest.approx(1, abs=0.15)
+
+
+def test_a_jump_that_a_block_splits_in_two_is_followed(detector, long_flight):
+    line = int(8.5 * BLOCK)
+    counts = relit(long_flight, 1.45, 0, slice(line, None))
+    assert gains_at(detector, counts, line + RECOVERY) == pytest.approx(1 / 1.45, rel=0.15)
 
 
 @pytest.mark.parametrize("mode", ["pixel", "context"])

@@ -25,7 +25,7 @@ def streamed(detector, counts, cuts, lost, first_line):
     scores = np.full((*counts.shape[:2], 2), np.nan, "f4")
 
     def score_waiting():
-        while waiting and (found := live.scorer(first_line + waiting[0].start)):
+        while waiting and (found := live.wait_for_scorer(first_line + waiting[0].start)):
             lines, (scorer, stop) = waiting.pop(0), found
             stop = min(lines.stop, stop - first_line)
             scores[lines.start : stop] = scorer.pixels([counts[lines.start : stop]])
@@ -69,7 +69,7 @@ def test_a_flight_past_the_schedules_reach_gives_the_scores_of_the_file(detector
 def test_only_the_first_block_waits(detector, long_flight):
     live, counts = LiveAdaptation(detector, 83, 0), long_flight.counts
     live.add(0, counts[: BLOCK - 1])
-    assert live.scorer(0) is None
+    assert live.wait_for_scorer(0) is None
     live.add(BLOCK - 1, counts[BLOCK - 1 : BLOCK + 1])
-    assert live.scorer(0)[0].state
-    assert live.scorer(BLOCK)[0].state
+    assert live.wait_for_scorer(0)[0].state
+    assert live.wait_for_scorer(BLOCK)[0].state

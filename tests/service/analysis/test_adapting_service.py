@@ -32,8 +32,8 @@ def test_windows_and_the_second_look_use_the_state_of_their_lines(
     service.holds(camera)
     detector = Detector(adaptive_model, Calibration(long_flight.dark, long_flight.white))
     scores, thresholds = Flight(detector, counts).score("context")
-    assert (thresholds[3 * BLOCK - 1] != thresholds[3 * BLOCK]).all()
-    for line in (20, 3 * BLOCK - 15):
+    assert (thresholds[2 * BLOCK - 1] != thresholds[2 * BLOCK]).all()
+    for line in (20, 2 * BLOCK - 15):
         window = {"line": line, "lines": 30}
         np.testing.assert_allclose(service.scores("context", window), scores[line:][:30], atol=0.02)
         assert service.post("context", window).json()["thresholds"] == thresholds[line, 0].tolist()

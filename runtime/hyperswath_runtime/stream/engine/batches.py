@@ -28,7 +28,7 @@ class Batches:
         """Use this detector from `line` on, and forget what was learned from earlier lines."""
         self._frozen = FrozenScorer(detector)
         self._adaptation = LiveAdaptation(detector, self._samples, line) if adapts else None
-        self._latest: FrozenScorer | None = self._frozen  # None while lines are held
+        self.is_holding = False
         if self._adaptation:
             for block in self.backlog:
                 self._adaptation.add(block.line, block.cube)
@@ -37,10 +37,6 @@ class Batches:
         self.backlog.add(block)
         if self._adaptation:
             self._adaptation.add(block.line, block.cube)
-
-    @property
-    def is_holding(self) -> bool:
-        return self._latest is None
 
     @property
     def holds_sender_back(self) -> bool:
@@ -63,16 +59,16 @@ class Batches:
         too_long = time.monotonic() - oldest.arrived > HOLD_S or backlog.lines > backlog.max_lines
         if self.is_holding and too_long and not self._lossless:
             self.stop_holding()
-        scorer, stop = adaptation.scorer(oldest.line) or (None, None)
-        if scorer is not self._latest:  # the lines may have waited for its fit
-            self._latest = scorer
+        scorer, stop = adaptation.wait_for_scorer(oldest.line) or (None, None)
+        if self.is_holding:
             backlog.reset_ages(time.monotonic())
+        self.is_holding = scorer is None
         return (backlog.take(stop), scorer) if scorer else None
 
     def stop_holding(self) -> None:
         """Let held lines be scored with a state from as many lines as have come."""
         if self._adaptation:
-            self._adaptation.stop_waiting()
+            self._adaptation.stop_holding()
 
     def end(self, stop: int) -> None:
         """Note that no line from `stop` on will come, so that none is held any longer."""

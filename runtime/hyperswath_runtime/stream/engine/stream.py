@@ -102,7 +102,7 @@ class Stream:
             return
         (batch, scorer), outputs = taken, self.outputs
         if scorer is not self.scorer or not self.record:
-            self._use(scorer, batch[0])
+            self._use(scorer, batch[0].line)
         assert self.record
         outputs.batch_taken(batch)
         if not self._level_passed and not self._level_is_right(batch[0].cube):
@@ -131,7 +131,7 @@ class Stream:
             waiting = self.batches.backlog
             line = waiting.oldest.line if waiting.lines else self.next_line
             self.batches.restart(detector, setup.adapts, line)
-            self.scorer, self._level_passed = FrozenScorer(detector), False
+            self.scorer, self.drift, self._level_passed = FrozenScorer(detector), None, False
             self.outputs.references(detector.calibration)
         self.outputs.record_setup(setup, self._scored_to)
 
@@ -158,15 +158,14 @@ class Stream:
         while self.batches.backlog.lines:
             self.score_batch()
 
-    def _use(self, scorer: FrozenScorer, first: LineBlock) -> None:
-        """Record and publish how the lines from `first` on are scored."""
-        drift = None if scorer.state else drift_of_lines(self.detector, first.cube)
+    def _use(self, scorer: FrozenScorer, line: int) -> None:
+        """Record and publish how the lines from `line` on are scored."""
         self.scorer = scorer
-        self.record = scorer.record(first.line, "pixel", self.setup.false_alarm_rate, drift)
+        self.record = scorer.record(line, "pixel", self.setup.false_alarm_rate)
         self.outputs.state_changed(self.record, scorer.state)
 
     def _measure_drift(self) -> None:
-        if self.latest is not None:
+        if self.latest is not None and self.record:
             state = self.scorer.state
             self.drift = drift_of_lines(self.detector, self.latest, state.gains if state else None)
         self.outputs.shared_outputs.health.note_warnings(self.warnings())

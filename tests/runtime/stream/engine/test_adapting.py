@@ -65,6 +65,22 @@ def test_live_lines_are_held_for_a_bounded_time_and_none_is_lost(run, camera, li
     assert not status["warnings"]
 
 
+def test_a_new_model_in_other_light_loses_no_line_and_warns_of_nothing(
+    run, camera, adaptive_model_path, flight, tmp_path
+):
+    runtime = run("--once", "--record", tmp_path)
+    sender, counts = camera(runtime.input, wait=True), relit(flight, 2.5, 0)
+    sender.send(counts)
+    hyperswath("control", "--to", runtime.input, "--model", adaptive_model_path)
+    sender.send(counts)
+    time.sleep(1.2 * HOLD_S)  # the status is renewed while the lines are held
+    sender.close()
+    runtime.wait()
+    assert summary(tmp_path)["lines_scored"] == 2 * len(counts)
+    assert [record["line"] for record in records(tmp_path)] == [0, len(counts)]
+    assert not summary(tmp_path)["warnings"]
+
+
 def test_frozen_gives_the_models_own_scores(run, camera, adaptive_model_path, flight, tmp_path):
     runtime = run("--frozen", "--lossless", "--once", "--record", tmp_path)
     sender = camera(runtime.input, wait=True)
