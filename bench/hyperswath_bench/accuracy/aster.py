@@ -19,6 +19,7 @@ from hyperswath_core.progress import Progress
 from hyperswath_core.scenes.background import BackgroundStats
 from hyperswath_core.scenes.scene import Scene
 from hyperswath_core.table import Table
+from hyperswath_runtime.adaptation.flight import Flight
 from hyperswath_runtime.detector import Detector
 from hyperswath_train.build import build_model
 from hyperswath_train.evaluation.classical_detectors import matched_filter
@@ -96,16 +97,15 @@ def aster_accuracy(
             rng = np.random.default_rng([seed, round(100 * cover)])
             training, _ = simulate(library, cover, rng, shuffle=False)
             cube, mask = simulate(library, cover, rng, shuffle=True)
-            detector = Detector(
-                build_model([Scene(Path("simulated"), training)], points, recipe, seed)
-            )
+            model = build_model([Scene(Path("simulated"), training)], points, recipe, seed)
+            flight = Flight(Detector(model), cube)
             background = BackgroundStats.fit(training[POSITIVE_BAGS // COLUMNS * BAG_SIDE :])
             z, target = (
                 (x - background.mean) @ background.whitener() for x in (cube, library.target)
             )
             maps = (
-                detector.score(cube)[..., 0],
-                detector.context(cube)[..., 0],
+                flight.score("pixel")[0][..., 0],
+                flight.score("context")[0][..., 0],
                 matched_filter(z, target),
             )
             aucs.append([auc(scores[mask], scores[~mask]) for scores in maps])
