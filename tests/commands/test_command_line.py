@@ -96,6 +96,7 @@ def test_every_import_comes_with_the_base_or_with_its_extra():
         ("bench service", "service"),
     ],
 )
+@pytest.mark.slow
 def test_a_missing_extra_gives_its_install_command(words, extra, model_path, tmp_path, monkeypatch):
     hidden = {module for module in EXTRAS if EXTRAS[module] == extra}
     (tmp_path / "sitecustomize.py").write_text(HIDE.format(hidden=hidden))

@@ -7,6 +7,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pytest
 from PIL import Image
 
 from hyperswath_train.evaluation.metrics import nauc
@@ -15,6 +16,7 @@ from support.stream import running, summary
 
 
 @needs_shared
+@pytest.mark.slow
 def test_a_real_scene_from_points_to_a_stream(tmp_path):
     tool = [sys.executable, SHARED / "tools/accuracy.py", "--only", "abu-urban-1.0"]
     subprocess.run([*tool, "--write", tmp_path], check=True)

@@ -23,6 +23,7 @@ cli.main()
     [lambda pid: os.killpg(pid, signal.SIGINT), lambda pid: os.kill(pid, signal.SIGTERM)],
     ids=["ctrl-c", "sigterm"],
 )
+@pytest.mark.slow
 def test_one_command_starts_all_and_one_signal_ends_all(model_path, survey, tmp_path, stop):
     words = [sys.executable, "-c", LIVE, "demo", "--live", "-o", str(survey)]
     with (

@@ -64,6 +64,7 @@ def test_only_the_adapted_baseline_survives_an_offset():
 
 
 @pytest.mark.parametrize("options", [[], ["--frozen"]], ids=["adapted", "frozen"])
+@pytest.mark.slow
 def test_the_command_trains_once_and_weighs_folders_equally(tmp_path, monkeypatch, caplog, options):
     for name in ("easy/a", "easy/b", "easy/library"):
         write_task(tmp_path / name)

@@ -122,6 +122,7 @@ def test_each_class_gets_the_baselines_that_it_would_alone(model, reflectance):
 
 
 @pytest.mark.parametrize("split", [False, True])
+@pytest.mark.slow
 def test_evaluate_writes_figures_and_plots(model_path, survey, flight, tmp_path, split):
     truth = survey / "points.csv"
     if split:

@@ -61,6 +61,7 @@ def test_it_picks_the_true_pixels(model, flight):
 
 
 @pytest.mark.parametrize("recipe", [SHORT, SHORT_PAPER], ids=["default", "paper"])
+@pytest.mark.slow
 def test_the_same_seed_gives_the_same_file(planted, recipe, tmp_path):
     for name, seed in (("a", 1), ("b", 1), ("c", 2)):
         torch.rand(1)
