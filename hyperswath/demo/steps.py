@@ -105,5 +105,6 @@ def _report(folder: Path, found: list[dict[str, Any]], delays_ms: list[float]) -
         f"\nFalse alarms:  {false_alarms} in {pixels:,} pixels; "
         f"the default rate allows {allowed_alarms:.0f}"
         f"\nLatency:       {median:.1f} ms median, {p99:.1f} ms p99, from sending to score"
+        "\n               (the first lines are held until there are enough to adapt to)"
         f"\nPicture:       {folder / 'results' / 'quicklook.png'}"
     )
