@@ -1,17 +1,14 @@
 """Times what adaptation adds to Pixel Mode on one core."""
 
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 
+from hyperswath_bench.speed.surveys import scene_and_points
 from hyperswath_bench.speed.timing import time_in_turns
 from hyperswath_core.arrays import Array
-from hyperswath_core.labels.points import Point
 from hyperswath_core.progress import Progress
-from hyperswath_core.scenes.scene import Scene
-from hyperswath_core.scenes.simulator import CLASSES, simulate_flight
-from hyperswath_core.sensor.calibration import Calibration
+from hyperswath_core.scenes.simulator import simulate_flight
 from hyperswath_core.table import Table
 from hyperswath_runtime.adaptation.flight import Flight
 from hyperswath_runtime.detector import Detector
@@ -31,11 +28,8 @@ def adaptation_speed(runs: int, progress: Progress) -> Table:
     rows, pixels = list[dict[str, object]](), REPEATS * LINES * SAMPLES
     for bands in BAND_COUNTS:
         progress(len(rows), len(BAND_COUNTS))
-        survey = simulate_flight(SURVEY_LINES, SAMPLES, bands, seed=0)
-        calibration = Calibration(survey.dark, survey.white)
-        points = [Point(line, sample, CLASSES[k]) for line, sample, k in survey.targets.tolist()]
-        scene = Scene(Path("survey"), survey.counts, calibration=calibration)
-        detector = Detector(build_model([scene], points, DEFAULT), calibration, "numba", 1)
+        scene, points = scene_and_points(simulate_flight(SURVEY_LINES, SAMPLES, bands, seed=0))
+        detector = Detector(build_model([scene], points, DEFAULT), scene.calibration, "numba", 1)
         bil = simulate_flight(LINES, SAMPLES, bands, seed=1).counts.transpose(0, 2, 1)
         cube = np.tile(bil, (REPEATS, 1, 1)).transpose(0, 2, 1)
         contenders = {

@@ -3,19 +3,16 @@
 from collections.abc import Callable
 from functools import partial
 from itertools import product
-from pathlib import Path
 
 import numpy as np
 import torch
 
+from hyperswath_bench.speed.surveys import scene_and_points
 from hyperswath_bench.speed.timing import time_in_turns
 from hyperswath_core.arrays import Array
-from hyperswath_core.labels.points import Point
 from hyperswath_core.progress import Progress
-from hyperswath_core.scenes.scene import Scene
-from hyperswath_core.scenes.simulator import CLASSES, simulate_flight
+from hyperswath_core.scenes.simulator import simulate_flight
 from hyperswath_core.scenes.windows import windows
-from hyperswath_core.sensor.calibration import Calibration
 from hyperswath_core.table import Table
 from hyperswath_runtime.detector import Detector
 from hyperswath_train.build import assemble_model
@@ -37,9 +34,8 @@ def context_speed(runs: int, progress: Progress) -> Table:
     for bands in BAND_COUNTS:
         progress(len(rows), len(BAND_COUNTS))
         survey, flight = (simulate_flight(SIDE, SIDE, bands, seed) for seed in (0, 1))
-        calibration = Calibration(flight.dark, flight.white)
-        points = [Point(line, sample, CLASSES[k]) for line, sample, k in survey.targets.tolist()]
-        bags = make_bags([Scene(Path("survey"), survey.counts, calibration=calibration)], points, 0)
+        scene, points = scene_and_points(survey)
+        bags, calibration = make_bags([scene], points, 0), scene.calibration
         fitted = fit(bags, bands, DEFAULT, 0)
         detector = Detector(assemble_model(bags, points, fitted, 0), calibration, "numba", 1)
         contenders: dict[str, Callable[[], object]] = {

@@ -18,17 +18,16 @@ from pathlib import Path
 import numpy as np
 
 from hyperswath_bench.speed.live_runtime import RunningRuntime, fly, memory_mb, start_runtime
+from hyperswath_bench.speed.surveys import scene_and_points
 from hyperswath_bench.speed.timing import time_in_turns
 from hyperswath_core.arrays import Array
 from hyperswath_core.errors import HyperswathError
-from hyperswath_core.labels.points import Point
 from hyperswath_core.model.model import Model
 from hyperswath_core.progress import Progress
-from hyperswath_core.scenes.scene import Scene
-from hyperswath_core.scenes.simulator import CLASSES, simulate_flight
-from hyperswath_core.sensor.bands import Bands
+from hyperswath_core.scenes.simulator import simulate_flight
 from hyperswath_core.sensor.calibration import Calibration
 from hyperswath_core.table import Table
+from hyperswath_runtime.adaptation.flight import Flight
 from hyperswath_runtime.detector import Detector
 from hyperswath_runtime.stim.scorer import Stim
 from hyperswath_service.http.bodies import JSON, NPY
@@ -79,10 +78,7 @@ def _train_model() -> Model:
     from hyperswath_train.build import build_model
     from hyperswath_train.recipes import DEFAULT
 
-    survey = simulate_flight(120, 120, BANDS)
-    calibration = Calibration(survey.dark, survey.white)
-    scene = Scene(Path("survey"), survey.counts, Bands(survey.wavelength_nm), calibration)
-    points = [Point(line, sample, CLASSES[k]) for line, sample, k in survey.targets.tolist()]
+    scene, points = scene_and_points(simulate_flight(120, 120, BANDS))
     return build_model([scene], points, DEFAULT)
 
 
@@ -115,7 +111,7 @@ def _overhead(service: Service, model: Model, tile: Array, runs: int) -> list[di
     """Time the same tile through a direct call and through HTTP, for Context Mode and STIM."""
     detector, stim = Detector(model, threads=1), Stim(threads=1)
     direct: dict[str, Callable[[], Array]] = {
-        "context": lambda: detector.context(tile),
+        "context": lambda: Flight(detector, tile).score("context")[0],
         "stim": lambda: stim.score(tile)[0],
     }
     rows: list[dict[str, object]] = []

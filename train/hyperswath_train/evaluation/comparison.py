@@ -54,11 +54,13 @@ def evaluate(
     check_rate(model, "pixel", rate, frozen)
     flight = Flight(Detector(model, scene.calibration, bands=scene.bands), scene.cube, frozen)
     classes, maps, thresholds = list(marked), {}, {}
+    scene_state = None
     for done, (mode, name) in enumerate(MODES.items()):
         maps[name], thresholds[name] = (
             np.empty((len(classes), lines, n), np.float32) for n in (samples, 1)
         )
-        scorer = ModelScorer(scene, flight, mode, rate, None)
+        scorer = ModelScorer(scene, flight, mode, rate, scene_state)
+        scene_state = scorer.state  # so that the scene's level is checked only once
         for line, scores, in_use in scorer.scored_lines(scorer.strips()):
             strip = slice(line, line + len(scores))
             maps[name][:, strip] = np.moveaxis(scores[..., classes], -1, 0)
