@@ -13,17 +13,17 @@ from hyperswath_runtime.simd.jit import kernel
 from hyperswath_runtime.simd.machine import RUN
 
 SLACK = 32  # zero pixels after a tile, because the kernels read whole blocks
-CACHE_LINE = 8  # float64 values in a cache line
+CACHE_LINE = 64  # bytes
 
 
 def padded(bands: int) -> int:
     return -(-bands // RUN) * RUN
 
 
-def aligned(*shape: int) -> Array:
-    """Return an empty float64 array that starts on a cache line."""
-    room = np.empty(math.prod(shape) + CACHE_LINE)
-    start = -room.ctypes.data // room.itemsize % CACHE_LINE
+def aligned(*shape: int, dtype: type = np.float64) -> Array:
+    """Return an empty array that starts on a cache line."""
+    room: Array = np.empty(math.prod(shape) + CACHE_LINE, dtype)
+    start = -room.ctypes.data % CACHE_LINE // room.itemsize
     return room[start : start + math.prod(shape)].reshape(shape)
 
 

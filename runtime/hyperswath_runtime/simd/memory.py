@@ -1,6 +1,7 @@
 """Moving vectors to and from memory, by raw pointer and with no bounds check."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -158,6 +159,38 @@ def _read(builder: Any, dtype: np.dtype[Any], address: Any, mask: Any) -> Any:
     return builder.fptrunc(builder.bitcast(raw, ir.VectorType(ir.DoubleType(), LANES)), REGISTER)
 
 
+def _cases(builder: Any, index: Any, cases: Sequence[Any]) -> Iterator[Any]:
+    """Emit a switch on `index`. The code that the loop's body emits runs for `cases[index]`."""
+    done = builder.append_basic_block()
+    switch = builder.switch(index, done)
+    for number, case in enumerate(cases):
+        block = builder.append_basic_block()
+        switch.add_case(LONG(number), block)
+        builder.position_at_end(block)
+        yield case
+        builder.branch(done)
+    builder.position_at_end(done)
+
+
+@intrinsic
+def read(_: Any, count: Any, kind: Any, address: Any, stride: Any) -> Any:
+    """Return `count` registers of the type `STORED_DTYPES[kind]` as float32, `stride` bytes apart.
+
+    Where `kind` is a constant, the compiler keeps only that type's code.
+    """
+
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        result = cgutils.alloca_once(builder, context.get_value_type(loaded), zfill=True)
+        for dtype in _cases(builder, arguments[1], STORED_DTYPES):
+            shifts = (builder.mul(arguments[3], LONG(i)) for i in range(loaded.count))
+            values = [_read(builder, dtype, builder.add(arguments[2], x), None) for x in shifts]
+            builder.store(cgutils.pack_array(builder, values), result)
+        return builder.load(result)
+
+    loaded = Vectors(count.literal_value, types.float32)
+    return loaded(count, types.int64, types.int64, types.int64), generate
+
+
 @intrinsic
 def convert(
     _: Any,
@@ -181,21 +214,13 @@ def convert(
         indices = ir.VectorType(INT, LANES)(list(range(LANES)))
         partial = builder.icmp_signed("<", indices, splat(builder, builder.trunc(lanes, INT)))
         is_partial = builder.zext(builder.icmp_signed("<", lanes, LONG(LANES)), LONG)
-        done = builder.append_basic_block()
-        switch = builder.switch(builder.add(builder.shl(kind, LONG(1)), is_partial), done)
-        for case, (dtype, mask) in enumerate(
-            (d, m) for d in STORED_DTYPES for m in (None, partial)
-        ):
-            block = builder.append_basic_block()
-            switch.add_case(LONG(case), block)
-            builder.position_at_end(block)
+        case = builder.add(builder.shl(kind, LONG(1)), is_partial)
+        for dtype, mask in _cases(builder, case, list(product(STORED_DTYPES, (None, partial)))):
             with cgutils.for_range(builder, count) as loop:
                 source = builder.add(address, builder.mul(loop.index, stride))
                 target = builder.add(at, builder.mul(loop.index, step))
                 (slot,) = _slots(builder, to, target, step, Vectors(1, types.float32))
                 builder.store(_read(builder, dtype, source, mask), slot, align=4)
-            builder.branch(done)
-        builder.position_at_end(done)
 
     long = types.int64
     return types.void(long, long, long, long, long, POINTER, long, long), generate

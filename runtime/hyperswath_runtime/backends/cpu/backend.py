@@ -11,9 +11,10 @@ from hyperswath_core.arrays import Array, spans
 from hyperswath_core.model.student import Student
 from hyperswath_core.sensor.calibration import Calibration
 from hyperswath_runtime.backends.base import BATCH_PIXELS, Backend
-from hyperswath_runtime.backends.cpu.lines_kernel import JOB, score_lines, scratch_size
-from hyperswath_runtime.backends.cpu.packing import Network, address
+from hyperswath_runtime.backends.cpu.lines_kernel import score_lines, scratch_size
+from hyperswath_runtime.backends.cpu.packing import Network, address, packed_affine
 from hyperswath_runtime.backends.cpu.spectrum_kernel import score_spectrum
+from hyperswath_runtime.backends.cpu.tiles import JOB
 from hyperswath_runtime.simd.memory import STORED_DTYPES
 
 PIXELS_PER_THREAD = 512  # scoring fewer pixels takes less time than waking another thread
@@ -23,7 +24,8 @@ FLOAT32 = np.dtype(np.float32)
 class NumbaBackend(Backend):
     def __init__(self, student: Student, calibration: Calibration, threads: int) -> None:
         super().__init__(student, calibration, threads)
-        self._network = Network(student, calibration)
+        self._affine = packed_affine(calibration, student.used)
+        self._network = Network(student, self._affine)
         self._classes = student.classes
         self._scratch_size = scratch_size(student.bands, len(student.bias1), len(student.bias2))
         self._limits = {kind: calibration.limits(kind) for kind in STORED_DTYPES if kind.isnative}
@@ -48,9 +50,10 @@ class NumbaBackend(Backend):
 
     def _network_with(self, gains: Array) -> Network:
         """Return the network for these gains. Each thread keeps the last one that it used."""
-        network: Network = getattr(self._local, "network", self._network)
-        if network.gains is not gains:
-            network = self._local.network = Network(self.student, self.calibration, gains)
+        if getattr(self._local, "gains", None) is not gains:
+            self._local.network = Network(self.student.with_gains(gains), self._affine)
+            self._local.gains = gains
+        network: Network = self._local.network
         return network
 
     def _score_joined(self, network: Network, cube: Array) -> Array:

@@ -37,7 +37,7 @@ def screen(raw: Any, low: Any, high: Any, ignore: float) -> tuple[Any, Any, Any]
 
     `low` and `high` track the range of the pixel's values. The caller starts both at 0.
     """
-    kept = if_equal(raw, ignore, np.nan, raw)
+    kept = raw if np.isnan(ignore) else if_equal(raw, ignore, np.nan, raw)
     return kept, if_less(raw, low, raw, low), if_less(high, raw, raw, high)
 
 
