@@ -10,7 +10,8 @@ import numpy as np
 from hyperswath_core.errors import BackendError
 from hyperswath_core.extras import install_advice
 from hyperswath_core.files import atomic_path
-from hyperswath_core.model.model import Model, ModelTestVectors
+from hyperswath_core.model.model import Model
+from hyperswath_core.model.parity import ModelTestVectors
 from hyperswath_runtime.backends.base import BATCH_PIXELS
 from hyperswath_runtime.backends.gpu.driver import Gpu, first_gpu
 from hyperswath_runtime.backends.gpu.graph_backend import Tensor
@@ -25,7 +26,7 @@ RTX_4090_CAPABILITY = 89
 class ExportedEngine:
     runtime: str  # the name and version of the TensorRT package that can load the engine
     capability: int  # the compute capability that the engine was built for
-    # The error in probability on the test vectors; None if no such GPU was present.
+    # The error in log-odds on the test vectors; None if no such GPU was present.
     error: float | None
 
 

@@ -9,7 +9,7 @@ from hyperswath_runtime.backends.student_graph import student_graph
 
 
 def export_onnx(model: Model, path: Path) -> float:
-    """Write the file if it reproduces the test vectors, and return its error in probability."""
+    """Write the file if it reproduces the test vectors, and return its error in log-odds."""
     graph = student_graph(model.student, model.classes).SerializeToString()
     vectors = model.vectors["pixel"]
     scores = open_session(graph, 1).run(None, {"spectra": vectors.inputs})[0]

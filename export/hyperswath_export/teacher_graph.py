@@ -8,12 +8,9 @@ import onnx
 import torch
 
 from hyperswath_core.arrays import Array
-from hyperswath_core.model.model import ModelTestVectors, TeacherGraph
+from hyperswath_core.model.model import TeacherGraph
+from hyperswath_core.model.parity import ModelTestVectors
 from hyperswath_runtime.backends.student_graph import OPSET
-
-# The error allowed, in probability. Hyperedge membership amplifies rounding errors, so this is
-# looser than the student's tolerance.
-TOLERANCE = 2e-4
 
 
 def export_teacher(
@@ -42,6 +39,6 @@ def export_teacher(
         node.ClearField("doc_string")  # it can hold paths of the training machine
     expected = deepcopy(net).double()(torch.from_numpy(tile).double()).numpy()
     vectors = ModelTestVectors.record(
-        tile, expected, net(torch.from_numpy(tile)).numpy(), TOLERANCE
+        tile, expected, net(torch.from_numpy(tile)).numpy(), in_probability=True
     )
     return TeacherGraph(graph.SerializeToString(), halo, stride), vectors

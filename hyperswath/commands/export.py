@@ -5,7 +5,7 @@ import typer
 
 from hyperswath.options import common_options
 
-MATCH_MESSAGE = "It matches the model's test vectors to {:.1e} in probability."
+MATCH_MESSAGE = "It matches the model's test vectors to {:.1e} in log-odds."
 
 
 def export(

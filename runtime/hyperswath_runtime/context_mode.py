@@ -10,7 +10,8 @@ from typing import Protocol
 import numpy as np
 
 from hyperswath_core.arrays import Array
-from hyperswath_core.model.model import ModelTestVectors, TeacherGraph
+from hyperswath_core.model.model import TeacherGraph
+from hyperswath_core.model.parity import ModelTestVectors
 from hyperswath_core.scenes.windows import windows
 from hyperswath_core.sensor.calibration import Calibration
 from hyperswath_core.sensor.resampling import Resampling

@@ -16,8 +16,9 @@ import numpy as np
 
 from hyperswath_core.arrays import Array
 from hyperswath_core.errors import InputError
-from hyperswath_core.model.model import Model, ModelTestVectors, TeacherGraph
+from hyperswath_core.model.model import Model, TeacherGraph
 from hyperswath_core.model.model_file import load_model
+from hyperswath_core.model.parity import ModelTestVectors
 from hyperswath_core.sensor.bands import Bands
 from hyperswath_core.sensor.calibration import Calibration
 from hyperswath_core.sensor.level import (

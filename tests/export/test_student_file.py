@@ -6,7 +6,7 @@ import pytest
 from onnx.reference import ReferenceEvaluator
 
 from hyperswath import Detector, HyperswathError
-from hyperswath_core.model.model import probability_error
+from hyperswath_core.model.parity import log_odds_error
 from hyperswath_export.student_file import export_onnx
 from support.commands import hyperswath
 
@@ -19,7 +19,7 @@ def test_one_fp32_file_with_a_dynamic_batch(model, model_path, reflectance, tmp_
     assert {tensor.data_type for tensor in graph.graph.initializer} == {onnx.TensorProto.FLOAT}
     for spectra in (reflectance[0, :1], reflectance[10]):
         (scores,) = ReferenceEvaluator(graph).run(None, {"spectra": spectra})
-        assert probability_error(scores, Detector(model).score(spectra)) < 1e-5
+        assert log_odds_error(scores, Detector(model).score(spectra)) < 2e-4
 
 
 def test_a_graph_that_misses_the_test_vectors_is_not_written(model, tmp_path):

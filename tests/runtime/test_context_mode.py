@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from hyperswath import Detector
 from hyperswath_core.labels.points import Point
-from hyperswath_core.model.model import probability_error
+from hyperswath_core.model.parity import probability_error
 from hyperswath_core.scenes.scene import Scene
 from hyperswath_export.teacher_graph import export_teacher
 from hyperswath_train.build import assemble_model

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from spectral import BandResampler
 
 from hyperswath_core.errors import InputError
-from hyperswath_core.model.model import probability_error
+from hyperswath_core.model.parity import log_odds_error
 from hyperswath_core.sensor.bands import Bands
 from hyperswath_core.sensor.calibration import Calibration
 from hyperswath_core.sensor.resampling import find_resampling
@@ -45,14 +45,14 @@ def test_resampling_is_folded_into_the_model(model, reflectance, mode, caplog):
     other = Detector(model, bands=Bands(source))
     assert "resampled" in caplog.text
     wanted = getattr(Detector(model), mode)(other.resampling(cube[..., other.resampling.used]))
-    assert probability_error(getattr(other, mode)(cube), wanted) < 1e-3
+    assert log_odds_error(getattr(other, mode)(cube), wanted) < 1e-3
 
 
 def test_the_same_bands_among_others_give_the_same_scores(model, reflectance):
     wider = np.r_[NM[0] - 15.38, model.bands.wavelength_nm, NM[-1] + 15.38]
     cube = np.pad(reflectance[:9], ((0, 0), (0, 0), (1, 1)), constant_values=np.nan)
     scores = Detector(model, bands=Bands(wider)).score(cube)
-    assert probability_error(scores, Detector(model).score(reflectance[:9])) < 1e-5
+    assert log_odds_error(scores, Detector(model).score(reflectance[:9])) < 2e-4
 
 
 def test_a_band_that_the_scene_calls_bad_is_not_read(model, reflectance):

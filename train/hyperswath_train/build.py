@@ -9,7 +9,8 @@ import torch
 
 from hyperswath_core.arrays import Array
 from hyperswath_core.labels.points import Point
-from hyperswath_core.model.model import AdaptationPrior, Model, ModelTestVectors
+from hyperswath_core.model.model import AdaptationPrior, Model
+from hyperswath_core.model.parity import ModelTestVectors
 from hyperswath_core.model.student import Student
 from hyperswath_core.progress import Progress, no_progress
 from hyperswath_core.scenes.scene import Scene
@@ -27,7 +28,6 @@ from hyperswath_train.networks.sliding_context import SlidingContextNet
 from hyperswath_train.networks.student import reference_scores
 from hyperswath_train.recipes import BAG_SIDE, Recipe
 
-TOLERANCE = 1e-5  # the error in probability that a back end may make on the test vectors
 TEST_MIXTURES = 32  # test spectra for each class, at most
 
 
@@ -127,7 +127,7 @@ def _test_spectra(student: Student, bags: Bags, targets: Array) -> ModelTestVect
     exact, float32_scores = (
         reference_scores(student, spectra, t) for t in (torch.float64, torch.float32)
     )
-    return ModelTestVectors.record(spectra, exact, float32_scores, TOLERANCE)
+    return ModelTestVectors.record(spectra, exact, float32_scores)
 
 
 def _test_tile(bags: Bags, halo: int) -> Array:

@@ -16,7 +16,8 @@ from hyperswath_bench.speed.fma_peak import multiply_add
 from hyperswath_bench.speed.timing import Timing, time_in_turns
 from hyperswath_bench.speed.workloads import multiply_adds, random_model, raw_lines
 from hyperswath_core.errors import BackendError
-from hyperswath_core.model.model import Model, probability_error
+from hyperswath_core.model.model import Model
+from hyperswath_core.model.parity import log_odds_error
 from hyperswath_core.progress import Progress
 from hyperswath_core.table import Table
 from hyperswath_runtime.detector import Detector
@@ -91,8 +92,8 @@ def _time_batch(model: Model, runs: int) -> dict[str, Timing]:
             {n: partial(peer, bil) for n, peer in choices.items()}, max(1, runs // 50)
         )
         peer = choices[min(trial, key=lambda n: trial[n].median_s)]
-        if (error := probability_error(peer(bil), ours.score(bil))) > 1e-5:
-            raise BackendError(f"{name} and the kernel differ by {error:.2g} in probability.")
+        if (error := log_odds_error(peer(bil), ours.score(bil))) > 2e-4:
+            raise BackendError(f"{name} and the kernel differ by {error:.2g} in log-odds.")
         contenders[f"NumPy + {name}"] = partial(peer, bil)
     contenders[PLAIN] = partial(plainly_calibrated(onnx_runtime(model.student), calibration), bil)
     return time_in_turns(contenders, runs)

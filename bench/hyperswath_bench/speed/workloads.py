@@ -3,7 +3,8 @@
 import numpy as np
 
 from hyperswath_core.arrays import Array
-from hyperswath_core.model.model import Model, ModelTestVectors, TeacherGraph
+from hyperswath_core.model.model import Model, TeacherGraph
+from hyperswath_core.model.parity import ModelTestVectors
 from hyperswath_core.model.student import Student
 from hyperswath_core.model.thresholds import Thresholds
 from hyperswath_core.sensor.bands import Bands
@@ -34,7 +35,7 @@ def random_model(bands: int, classes: int = 1, seed: int = 0) -> Model:
     student = random_student(bands, classes, seed=seed)
     spectra = np.random.default_rng(seed).uniform(0, 0.8, (2000, bands)).astype(np.float32)
     scores = reference_scores(student, spectra)
-    thresholds, vectors = Thresholds.fit(scores), ModelTestVectors(spectra[:32], scores[:32], 1e-5)
+    thresholds, vectors = Thresholds.fit(scores), ModelTestVectors(spectra[:32], scores[:32])
     return Model(
         classes=tuple(f"class {k}" for k in range(classes)),
         bands=Bands(),

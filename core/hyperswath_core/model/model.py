@@ -10,7 +10,7 @@ from typing import Any, Literal, TypedDict
 import numpy as np
 
 from hyperswath_core.arrays import Array
-from hyperswath_core.errors import BackendError
+from hyperswath_core.model.parity import ModelTestVectors
 from hyperswath_core.model.student import Student
 from hyperswath_core.model.thresholds import Thresholds
 from hyperswath_core.sensor.bands import Bands
@@ -34,39 +34,6 @@ class TeacherGraph:
     graph: bytes
     halo: int
     stride: int
-
-
-@dataclass(frozen=True, eq=False)
-class ModelTestVectors:
-    """Sample inputs and torch's float64 scores for them, against which back ends are checked."""
-
-    inputs: Array
-    scores: Array
-    tolerance: float  # in probability
-
-    @classmethod
-    def record(
-        cls, inputs: Array, float64_scores: Array, float32_scores: Array, min_tolerance: float
-    ) -> "ModelTestVectors":
-        """Make test vectors whose tolerance is 8 times torch's FP32 error, or `min_tolerance`.
-
-        The larger of the two applies. The error of TF32 is about a thousand times that of FP32, so
-        TF32 fails either way.
-        """
-        return cls(
-            inputs,
-            float64_scores,
-            max(min_tolerance, 8 * probability_error(float32_scores, float64_scores)),
-        )
-
-    def verify(self, scores: Array, scorer: str) -> float:
-        """Return the error of `scores` in probability, or raise if it is over the tolerance."""
-        if (error := probability_error(scores, self.scores)) > self.tolerance:
-            raise BackendError(
-                f"{scorer} is off by {error:.2g} in probability on the model's test vectors; "
-                f"the limit is {self.tolerance:.2g}."
-            )
-        return error
 
 
 class TargetPick(TypedDict):
@@ -124,14 +91,3 @@ class Model:
     def band_rms(self) -> Array:
         """Each used band's root mean square in the training data."""
         return np.asarray(np.hypot(self.student.mean, self.spread))
-
-
-def probability_error(scores: Array, expected: Array) -> float:
-    """Return the largest difference between two arrays of log-odds, measured in probability.
-
-    The result is infinite if their shapes differ or their NaNs are in different places.
-    """
-    if scores.shape != expected.shape or (np.isnan(scores) != np.isnan(expected)).any():
-        return np.inf
-    ours, theirs = (np.tanh(np.asarray(x, np.float64) / 2) / 2 for x in (scores, expected))
-    return float(np.nan_to_num(np.abs(ours - theirs)).max(initial=0))

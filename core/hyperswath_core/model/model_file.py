@@ -13,13 +13,14 @@ import numpy as np
 
 from hyperswath_core.errors import InputError
 from hyperswath_core.files import atomic_path
-from hyperswath_core.model.model import AdaptationPrior, Mode, Model, ModelTestVectors, TeacherGraph
+from hyperswath_core.model.model import AdaptationPrior, Mode, Model, TeacherGraph
+from hyperswath_core.model.parity import ModelTestVectors
 from hyperswath_core.model.student import Student
 from hyperswath_core.model.thresholds import Thresholds
 from hyperswath_core.sensor.bands import Bands
 
 FORMAT = "hyperswath-model"
-VERSION = 2  # it added `adaptation`
+VERSION = 3
 MAX_BYTES = 256 << 20
 MANIFEST, CHECKSUMS = "manifest.json", "checksums.json"
 
@@ -107,7 +108,7 @@ def _read(archive: zipfile.ZipFile, source: str) -> Model:
         student=Student(**stored["student"]),
         teacher=TeacherGraph(**stored["teacher"]),
         thresholds={mode: Thresholds(**stored["thresholds"][mode]) for mode in get_args(Mode)},
-        vectors={mode: ModelTestVectors(**stored["vectors"][mode]) for mode in get_args(Mode)},
+        vectors={mode: _vectors(stored["vectors"][mode]) for mode in get_args(Mode)},
         targets=stored["targets"],
         spread=stored["spread"],
         training=stored["training"],
@@ -118,9 +119,13 @@ def _read(archive: zipfile.ZipFile, source: str) -> Model:
     )
 
 
+def _vectors(stored: dict[str, Any]) -> ModelTestVectors:
+    return ModelTestVectors(**{"in_probability": True, **stored})
+
+
 def _adaptation(stored: dict[str, Any] | None) -> AdaptationPrior | None:
     if stored is None:
         return None
     teacher = TeacherGraph(**stored.pop("teacher"))
-    vectors = ModelTestVectors(**stored.pop("teacher_vectors"))
+    vectors = _vectors(stored.pop("teacher_vectors"))
     return AdaptationPrior(**stored, teacher=teacher, teacher_vectors=vectors)

@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 
 from hyperswath_bench.speed.workloads import random_student, raw_lines
-from hyperswath_core.model.model import probability_error
+from hyperswath_core.model.parity import log_odds_error
 from hyperswath_core.sensor.calibration import Calibration
 from hyperswath_train.networks.student import reference_scores
 from support.gpu import ENGINES, engine_class, expected
 
-TOLERANCE = 1e-5
+TOLERANCE = 5e-5
 TYPES = ["u1", "<u2", "<i2", "<i4", "<u4", "<i8", "<f2", "<f4", "<f8", ">u2", ">i2", ">f4", ">f8"]
 ORDERS = {
     "bip": lambda x: x,
@@ -49,7 +49,7 @@ def test_any_shape_type_and_order(backend, seed):
     student = random_student(shape[2], classes, units)
     scores = backend(student, calibration, threads).score([raw])
     assert scores.dtype == np.float32
-    assert probability_error(scores, expected(student, raw, calibration)) < TOLERANCE
+    assert log_odds_error(scores, expected(student, raw, calibration)) < TOLERANCE
 
 
 @pytest.mark.parametrize("order", ["bil", "bip"])
@@ -59,7 +59,7 @@ def test_a_full_batch_in_separate_frames(backend, order, bands):
     raw, student = ORDERS[order](np.ascontiguousarray(raw)), random_student(bands)
     raw.flags.writeable = False
     scores = backend(student, calibration, 2).score([raw[:1], raw[1:4].copy("K"), raw[4:]])
-    assert probability_error(scores, expected(student, raw, calibration)) < TOLERANCE
+    assert log_odds_error(scores, expected(student, raw, calibration)) < TOLERANCE
 
 
 @pytest.mark.parametrize("references", [False, True])
@@ -67,7 +67,7 @@ def test_lines_wider_than_a_batch(backend, references):
     raw, calibration = raw_lines(2, 10_050, 5)
     student, calibration = random_student(5), calibration if references else Calibration(scale=3e3)
     scores = backend(student, calibration, 1).score([raw])
-    assert probability_error(scores, expected(student, raw, calibration)) < TOLERANCE
+    assert log_odds_error(scores, expected(student, raw, calibration)) < TOLERANCE
 
 
 @pytest.mark.parametrize("references", [False, True])
@@ -81,14 +81,14 @@ def test_gains_apply_to_their_own_call_alone(backend, references):
     values = calibration.apply(raw, student.used).reshape(-1, 21)
     for gains in (one, one, other, None, one):
         wanted = reference_scores(student, values if gains is None else values * gains)
-        assert probability_error(engine.score([raw], gains).reshape(-1, 1), wanted) < TOLERANCE
+        assert log_odds_error(engine.score([raw], gains).reshape(-1, 1), wanted) < TOLERANCE
 
 
 def test_a_trained_model_from_raw_counts(backend, trained, flight):
     calibration = Calibration(flight.dark.astype(float), flight.white.astype(float))
     scores = backend(trained.student, calibration, 1).score([flight.counts])
     wanted = expected(trained.student, flight.counts, calibration)
-    assert probability_error(scores, wanted) < TOLERANCE
+    assert log_odds_error(scores, wanted) < TOLERANCE
 
 
 @pytest.mark.parametrize("order", ["bil", "bip"])
@@ -109,9 +109,9 @@ def test_an_invalid_pixel_is_nan_and_spoils_no_other(backend, order, dtype, bad)
     wanted = expected(student, clean, calibration)
     wanted[1, 17] = wanted[2, 36] = wanted[0, 5] = np.nan
     engine = backend(student, calibration, 1)
-    assert probability_error(engine.score([ORDERS[order](raw)]), wanted) < TOLERANCE
+    assert log_odds_error(engine.score([ORDERS[order](raw)]), wanted) < TOLERANCE
     for at in ((1, 17), (2, 36), (0, 5), (0, 6)):
-        assert probability_error(engine.score_spectrum(raw[at]), wanted[at]) < TOLERANCE
+        assert log_odds_error(engine.score_spectrum(raw[at]), wanted[at]) < TOLERANCE
 
 
 def test_a_dead_element_spoils_only_its_sample(backend):
@@ -120,7 +120,7 @@ def test_a_dead_element_spoils_only_its_sample(backend):
     wanted = expected(student, raw, calibration)
     wanted[:, 33] = np.nan
     calibration.white[33, 4] = calibration.dark[33, 4] + 1
-    assert probability_error(backend(student, calibration, 1).score([raw]), wanted) < TOLERANCE
+    assert log_odds_error(backend(student, calibration, 1).score([raw]), wanted) < TOLERANCE
 
 
 @pytest.mark.parametrize("order", ["bil", "bip"])
@@ -130,8 +130,8 @@ def test_unused_bands_may_hold_anything(backend, order):
     raw[..., student.used] = np.random.default_rng(0).uniform(0, 1, (2, 19, 20))
     engine, wanted = backend(student, Calibration(), 1), reference_scores(student, raw)
     assert np.isfinite(wanted).all()
-    assert probability_error(engine.score([ORDERS[order](raw)]), wanted) < TOLERANCE
-    assert probability_error(engine.score_spectrum(raw[0, 0]), wanted[0, 0]) < TOLERANCE
+    assert log_odds_error(engine.score([ORDERS[order](raw)]), wanted) < TOLERANCE
+    assert log_odds_error(engine.score_spectrum(raw[0, 0]), wanted[0, 0]) < TOLERANCE
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -141,7 +141,7 @@ def test_one_spectrum(backend, seed):
     student, calibration = random_student(bands, 3, units), Calibration(scale=250)
     spectrum = np.random.default_rng(bands).integers(1, 250, bands).astype(dtype)
     scores = backend(student, calibration, 1).score_spectrum(spectrum)
-    assert probability_error(scores, expected(student, spectrum, calibration)) < TOLERANCE
+    assert log_odds_error(scores, expected(student, spectrum, calibration)) < TOLERANCE
 
 
 def test_callers_on_several_threads_do_not_mix(backend):

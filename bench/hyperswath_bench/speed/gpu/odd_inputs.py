@@ -15,7 +15,7 @@ from hyperswath_bench.speed.gpu.scoring_paths import pinned
 from hyperswath_bench.speed.input_cases import InputCase
 from hyperswath_bench.speed.workloads import random_model
 from hyperswath_core.arrays import Array
-from hyperswath_core.model.model import ModelTestVectors
+from hyperswath_core.model.parity import ModelTestVectors
 from hyperswath_runtime.detector import Detector
 
 STRIP_PIXELS = 200_000

@@ -23,7 +23,8 @@ from hyperswath_bench.speed.timing import Timing
 from hyperswath_bench.speed.workloads import multiply_adds, raw_lines
 from hyperswath_core.arrays import Array
 from hyperswath_core.errors import BackendError
-from hyperswath_core.model.model import Model, ModelTestVectors
+from hyperswath_core.model.model import Model
+from hyperswath_core.model.parity import ModelTestVectors
 from hyperswath_core.progress import Progress
 from hyperswath_core.table import Table
 from hyperswath_runtime.backends.choice import CPU_ORDER

@@ -9,7 +9,7 @@ import numpy as np
 
 from hyperswath_core.arrays import Array
 from hyperswath_core.errors import BackendError
-from hyperswath_core.model.model import probability_error
+from hyperswath_core.model.parity import probability_error
 from hyperswath_runtime.backends.base import BATCH_PIXELS, input_affine
 from hyperswath_runtime.backends.gpu.backend import GpuBackend
 from hyperswath_runtime.backends.gpu.driver import Handle

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from hyperswath_bench.speed.workloads import random_student, raw_lines
-from hyperswath_core.model.model import probability_error
+from hyperswath_core.model.parity import log_odds_error
 from hyperswath_runtime.backends.gpu.backend import _batches
 from hyperswath_runtime.backends.gpu.driver import first_gpu
 from support.gpu import GPU_ENGINES, TRITON_MARKS, engine_class, expected, needs_gpu
@@ -34,7 +34,7 @@ def pinned_like(gpu, raw, order, offset=0):
 
 def assert_right(backend, parts):
     wanted = expected(backend.student, np.concatenate(parts), backend.calibration)
-    assert probability_error(backend.score(parts), wanted) < 1e-5
+    assert log_odds_error(backend.score(parts), wanted) < 2e-4
 
 
 @pytest.fixture(params=[pytest.param("triton", marks=TRITON_MARKS)])

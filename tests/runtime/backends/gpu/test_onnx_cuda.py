@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from hyperswath_core.errors import BackendError
-from hyperswath_core.model.model import probability_error
+from hyperswath_core.model.parity import probability_error
 from hyperswath_core.sensor.calibration import Calibration
 from hyperswath_runtime.backends import onnx_session
 from hyperswath_runtime.backends.gpu.requirements import installed
