@@ -6,9 +6,9 @@ from hyperswath import stim_descriptors
 from hyperswath_core.model.student import Student
 from hyperswath_core.scenes.background import BackgroundStats
 from hyperswath_core.sensor.calibration import Calibration
-from hyperswath_runtime.adaptation.second_stage import Likeness
 from hyperswath_runtime.backends.choice import backend_class
 from hyperswath_runtime.matrices.algebra import scatter
+from hyperswath_runtime.matrices.likeness import Likeness
 from hyperswath_runtime.matrices.whitening import Whitening
 
 # The kernels are compiled for no size in particular, so the least will do.

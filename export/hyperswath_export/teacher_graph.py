@@ -1,4 +1,4 @@
-"""Exporting the teacher, which is Context Mode's network, with its hypergraphs and refinement."""
+"""Exporting the network that Context Mode runs."""
 
 import io
 import warnings
@@ -8,17 +8,17 @@ import onnx
 import torch
 
 from hyperswath_core.arrays import Array
-from hyperswath_core.model.model import TeacherGraph
+from hyperswath_core.model.model import TeacherGraph, TeacherInput
 from hyperswath_core.model.parity import ModelTestVectors
 from hyperswath_runtime.backends.student_graph import OPSET
 
 
 def export_teacher(
-    net: torch.nn.Module, tile: Array, halo: int, stride: int
+    net: torch.nn.Module, tile: Array, halo: int, stride: int, reads: TeacherInput
 ) -> tuple[TeacherGraph, ModelTestVectors]:
     """Return the teacher as an ONNX graph, and test vectors that hold its scores for `tile`.
 
-    See TeacherGraph for `halo` and `stride`.
+    See TeacherGraph for `halo`, `stride` and `reads`.
     """
     sizes = {0: "lines", 1: "samples"}
     with warnings.catch_warnings():
@@ -39,6 +39,6 @@ def export_teacher(
         node.ClearField("doc_string")  # it can hold paths of the training machine
     expected = deepcopy(net).double()(torch.from_numpy(tile).double()).numpy()
     vectors = ModelTestVectors.record(
-        tile, expected, net(torch.from_numpy(tile)).numpy(), in_probability=True
+        tile, expected, net(torch.from_numpy(tile)).numpy(), in_probability=reads != "scores"
     )
-    return TeacherGraph(graph.SerializeToString(), halo, stride), vectors
+    return TeacherGraph(graph.SerializeToString(), halo, stride, reads), vectors

@@ -29,7 +29,9 @@ from hyperswath_core.sensor.level import (
 )
 from hyperswath_core.sensor.resampling import find_resampling
 from hyperswath_runtime.backends.choice import CPU_ORDER, backend_class, choose_backend
-from hyperswath_runtime.context_mode import ContextMode
+from hyperswath_runtime.backends.cpu.picking import PixelPicker
+from hyperswath_runtime.context.scored_tiles import frozen_tiles
+from hyperswath_runtime.context.tiling import ContextMode, TileScorer
 from hyperswath_runtime.threads import thread_count
 
 log = logging.getLogger(__name__)
@@ -163,6 +165,10 @@ class Detector:
         student = self.model.student.with_gains(gains).resampled(self.resampling)
         return backend(student, self.calibration, self.threads).score
 
+    def pick(self, parts: Sequence[Array], lines: Array, samples: Array) -> Array:
+        """Return some pixels of consecutive blocks of lines as `calibrated` does."""
+        return self.in_model_bands(self._picker(parts, lines, samples))
+
     def calibrated(self, raw: Array, samples: slice | Array = ALL) -> Array:
         """Return raw spectra from these samples of a line as the model's used bands, or as NaN."""
         return self.in_model_bands(self.calibration.apply(raw, self.student.used, samples))
@@ -181,7 +187,11 @@ class Detector:
         if any(span.step != 1 for span in part):
             raise InputError("Context Mode takes consecutive lines and samples.")
         down, across = (slice(span.start, span.start + len(span)) for span in part)
-        return self.context_mode.score(cube, self.calibration, down, across)
+        return self.context_part(cube, down, across)
+
+    def context_part(self, cube: Array, lines: slice, samples: slice) -> Array:
+        """Do what `context` does, with no checks. The slices must give both their ends."""
+        return self.context_mode.score(cube, self.pick, lines, samples, self._frozen_tiles)
 
     def check(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
         """Raise InputError unless a cube of this shape and type can be scored."""
@@ -222,6 +232,14 @@ class Detector:
         return list(map(float, (values - offset[len(gain) // 2]) / gain[len(gain) // 2]))
 
     @cached_property
+    def _picker(self) -> PixelPicker:
+        return PixelPicker(self.calibration, self.student.used)
+
+    @cached_property
+    def _frozen_tiles(self) -> TileScorer:
+        return frozen_tiles(self.model, self.context_mode)
+
+    @cached_property
     def context_mode(self) -> ContextMode:
         return self._checked_context(self.model.teacher, self.model.vectors["context"])
 
@@ -233,6 +251,6 @@ class Detector:
         return self._checked_context(prior.teacher, prior.teacher_vectors)
 
     def _checked_context(self, teacher: TeacherGraph, vectors: ModelTestVectors) -> ContextMode:
-        mode = ContextMode(teacher, self._engine, self.resampling)
+        mode = ContextMode(teacher, self._engine)
         mode.check_scores(vectors)
         return mode

@@ -8,44 +8,82 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from numpy.lib.stride_tricks import sliding_window_view
 
 from hyperswath import Detector
 from hyperswath_core.labels.points import Point
-from hyperswath_core.model.parity import probability_error
+from hyperswath_core.model.parity import log_odds_error, probability_error
 from hyperswath_core.scenes.scene import Scene
 from hyperswath_export.teacher_graph import export_teacher
+from hyperswath_runtime.context.scored_tiles import RING_OFFSET, RING_WEIGHT, context_halo
+from hyperswath_runtime.second_stage import training_stage
 from hyperswath_train.build import assemble_model
 from hyperswath_train.data.bags import make_bags
 from hyperswath_train.fitting.fit import fit
-from hyperswath_train.networks.adapted_context import AdaptedContextNet
-from hyperswath_train.networks.refinement import refine
-from hyperswath_train.networks.sliding_context import SlidingContextNet
-from hyperswath_train.networks.student import StudentNet
-from hyperswath_train.networks.teacher import Teacher
+from hyperswath_train.networks.neighbours import NeighbourNet
+from hyperswath_train.networks.student import reference_scores
 from hyperswath_train.recipes import DEFAULT, PAPER
 
+SHORT = (
+    replace(DEFAULT, teacher_steps=150, student_steps=300),
+    replace(PAPER, epochs=12, warm_up_epochs=3),
+)
 
-@pytest.fixture(scope="module", params=[DEFAULT, PAPER], ids=["default", "paper"])
+
+@pytest.fixture(scope="module", params=SHORT, ids=["default", "paper"])
 def trained(request, flight, reflectance):
     points = [Point(line, sample, str(k)) for line, sample, k in flight.targets.tolist()]
     bags = make_bags([Scene(Path("flight"), reflectance)], points, 0)
-    fitted = fit(bags, 40, replace(request.param, epochs=12, warm_up_epochs=3), 0)
+    fitted = fit(bags, 40, request.param, 0)
     return Detector(assemble_model(bags, points, fitted, 0)), fitted.context.double()
 
 
-@pytest.mark.parametrize("shape", [(1, 1), (1, 83), (3, 2), (7, 11), (67, 83)])
-def test_any_size_equals_torch_on_the_whole_scene_at_once(trained, reflectance, shape):
+def plain_pixel_scores(model, cube):
+    """Both stages and the ring's evidence, in float64 NumPy, for all but the outer 4 pixels."""
+    prior, x = model.adaptation, cube[4:-4, 4:-4].astype(float)
+    ridge = 1e-6 * prior.covariance.diagonal().mean() * np.eye(40)
+    whitener = np.linalg.inv(np.linalg.cholesky(prior.covariance + ridge)).T
+
+    def cosines(differences):
+        ours, theirs = (
+            z / np.linalg.norm(z, axis=-1, keepdims=True).clip(1e-30)
+            for z in (differences @ whitener, prior.exemplars @ whitener)
+        )
+        return np.stack(
+            [(ours @ theirs[prior.exemplar_classes == k].T).max(-1) for k in (0, 1)], -1
+        )
+
+    around = sliding_window_view(cube.astype(float), (9, 9), (0, 1)).copy()
+    around[..., 2:7, 2:7] = np.nan
+    counts = np.isfinite(around).sum((-2, -1))
+    less_ring = np.where(counts, x - np.nansum(around, (-2, -1)) / counts.clip(1), 0)
+    length = np.linalg.norm((x - model.student.mean) @ whitener, axis=-1, keepdims=True)
+    usual = np.trace(whitener.T @ prior.covariance @ whitener) ** 0.5
+    second = (25 * cosines(x - model.student.mean) - 1.6 * np.log(length / usual)).clip(0)
+    first, (start, full) = reference_scores(model.student, x), training_stage(model).gate
+    fade = ((first - start) / (full - start)).clip(0, 1)
+    return first + fade * (second + RING_WEIGHT * cosines(less_ring))
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (1, 83), (3, 2), (7, 11), (120, 83)])
+def test_any_size_equals_float64_on_the_whole_scene_at_once(trained, reflectance, shape):
     detector, net = trained
     cube = reflectance[: shape[0], : shape[1]].copy()
     cube[20:32, 5:17] = cube[0, 0]
     cube[40:50] = cube[40:41].repeat(1, 0) if shape[0] > 50 else 0
     cube[5::9, 3::7] = np.nan
-    margins = [(net.halo, net.halo + -size % net.stride) for size in shape]
+    halo = context_halo(detector.model, detector.model.teacher)
+    margins = [(halo, halo + -size % net.stride) for size in shape]
     whole = np.pad(cube, [*margins, (0, 0)], constant_values=np.nan)
+    if reads_scores := detector.model.teacher.reads == "scores":
+        whole = plain_pixel_scores(detector.model, whole)
     wanted = net(torch.from_numpy(whole).double()).numpy()[: shape[0], : shape[1]]
     scores = detector.context(cube)
     np.testing.assert_array_equal(np.isnan(scores[..., 0]), np.isnan(cube[..., 0]))
-    assert probability_error(scores, wanted) < 2e-4
+    if reads_scores:
+        assert log_odds_error(scores, wanted - RING_OFFSET) < 5e-3
+    else:
+        assert probability_error(scores, wanted) < 2e-4
 
 
 @pytest.mark.parametrize("samples", [3, 83])
@@ -65,84 +103,27 @@ def test_a_blank_tile_is_nan_and_spoils_no_other(trained, reflectance):
     assert probability_error(scores[60:], trained[0].context(cube[60:])) < 2e-4
 
 
-def untrained_net(recipe, kind="alike"):
-    """Return a two-class net with a number of bands that needs padding, and its matched filters."""
-    torch.manual_seed(0)
-    bands = 7
-    teacher, student = Teacher(bands, 2, recipe, kind), StudentNet(bands, 2, recipe)
-    teacher.spill += torch.tensor([0.1, 0.5])
-    filters, background = torch.randn(bands, 2), torch.randn(9, 25, bands)
-    net = SlidingContextNet(teacher, student, np.zeros(bands), np.eye(bands), filters, background)
-    return net.eval().requires_grad_(False), filters
-
-
-def one_bag_at_a_time(net, x, scores, valid):
-    """Return the log-odds of each bag's middle pixel with the floor at zero, and its evidence."""
-    size = x.shape[0] - 4, x.shape[1] - 4
-    x, scores, valid = (
-        v.unfold(0, 5, 1).unfold(1, 5, 1).flatten(3).flatten(0, 1).mT for v in (x, scores, valid)
-    )
-    evidence = net.teacher.evidence(scores, valid)
-    taught, both = net.run_teacher(x, scores, valid)
-    step = refine(taught.sigmoid(), both, valid, None, net.recipe) - taught.sigmoid()
-    wanted = evidence + (evidence / 4).clamp(0, 1) * (taught + step - evidence)
-    return wanted.where(valid > 0, torch.nan)[:, 12].reshape(*size, 2), evidence[:, 12]
-
-
-@pytest.mark.parametrize("neighbours", [0, 8])
-def test_the_sliding_net_equals_one_bag_at_a_time(neighbours):
-    """With a floor that some pixels are under."""
-    net, filters = untrained_net(replace(DEFAULT, spatial_neighbours=neighbours))
-    net.double().floor.zero_()
-    tile = torch.randn(17, 18, net.bands, dtype=torch.float64)
-    tile[::4, 1::3] = torch.nan
-
-    around = tile.unfold(0, 9, 1).unfold(1, 9, 1).clone()
-    around[..., 2:7, 2:7] = torch.nan
-    x, valid = tile[4:-4, 4:-4].nan_to_num(), tile[4:-4, 4:-4, :1].isfinite().double()
-    residual = x - around.nanmean((-2, -1))
-    power = residual.square().mean(-1, keepdim=True) + 1e-2
-    local = residual @ (filters / filters.norm(dim=0)).double() / power.sqrt()
-    wanted, evidence = one_bag_at_a_time(net, x, net.student(x) + 0.4 * local, valid)
-    assert 0 < (evidence > 0).sum() < 60
-    torch.testing.assert_close(net(tile), wanted, equal_nan=True, rtol=0, atol=1e-6)
-
-
-@pytest.mark.parametrize("kind", ["alike", "unlike", "patch"])
-def test_the_adapted_graph_equals_torch_on_one_bag_at_a_time(kind):
-    """On tiles of other sizes than the exported one, with some or no pixels over the floor."""
-    net, _ = untrained_net(DEFAULT, kind)
-    teacher, _ = export_teacher(AdaptedContextNet(net).eval(), torch.randn(8, 6, 9).numpy(), 2, 1)
-    session = onnxruntime.InferenceSession(teacher.graph)
-    for lines, samples, level in ((5, 5, 3), (13, 21, 0), (9, 7, -50)):
-        tile = torch.randn(lines, samples, 9)
-        tile[..., 7:] = 3 * tile[..., 7:] + level
-        tile[::4, 1::3] = torch.nan
-        x, scores = tile.nan_to_num().split([7, 2], dim=2)
-        wanted, _ = one_bag_at_a_time(net, x, scores, tile[..., :1].isfinite().float())
-        np.testing.assert_allclose(session.run(None, {"tile": tile.numpy()})[0], wanted, atol=1e-4)
-
-
 @pytest.mark.parametrize(
     ("kind", "wanted"),
     [("alike", 1 + 0.7 * 8 - 0.2), ("unlike", 1 + 0.7 * 8), ("patch", 0.3 + 1.4)],
 )
-def test_the_evidence_of_each_kind(kind, wanted):
-    scores, valid = torch.full((5, 5), 2.0), torch.ones(5, 5)
-    scores[1:4, 1:4] = torch.tensor([[1, 1, 1], [1, 1, 9], [1, 1, 100]])
-    valid[3, 3] = 0
-    teacher = Teacher(7, 1, DEFAULT, kind)
-    teacher.spill += 1
-    evidence = teacher.evidence(scores.reshape(1, 25, 1), valid.reshape(1, 25, 1))
-    assert float(evidence[0, 12]) == pytest.approx(wanted)
+def test_what_the_neighbours_add_for_each_kind(kind, wanted):
+    """In the exported graph, on a tile of another size than it was exported with."""
+    scores = np.full((5, 5, 2), 2, "f4")
+    scores[1:4, 1:4] = np.array([[1, 1, 1], [1, 1, 9], [1, 1, np.nan]])[..., None]
+    net = NeighbourNet(kind, torch.tensor([1.0, 0.0]))
+    teacher, _ = export_teacher(net, np.ones((8, 6, 2), "f4"), 2, 1, "scores")
+    found = onnxruntime.InferenceSession(teacher.graph).run(None, {"tile": scores})[0]
+    no_spill = wanted if kind == "patch" else wanted - 0.7 * 8
+    np.testing.assert_allclose(found, [[[wanted, no_spill]]], atol=1e-5)
 
 
-def test_the_default_has_no_seams(model, reflectance):
-    detector, halo = Detector(model), model.teacher.halo
+def test_the_default_has_no_seams(adaptive_model, reflectance):
+    detector, halo = Detector(adaptive_model), context_halo(adaptive_model, adaptive_model.teacher)
     shifted = detector.context(reflectance[1:, 2:])
     inner = np.s_[halo:, halo:]
     np.testing.assert_allclose(
-        shifted[inner], detector.context(reflectance)[1:, 2:][inner], atol=2e-3
+        shifted[inner], detector.context(reflectance)[1:, 2:][inner], atol=1e-4
     )
 
 

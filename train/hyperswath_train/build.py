@@ -9,22 +9,21 @@ import torch
 
 from hyperswath_core.arrays import Array
 from hyperswath_core.labels.points import Point
-from hyperswath_core.model.model import AdaptationPrior, Model
+from hyperswath_core.model.model import AdaptationPrior, Model, TeacherGraph
 from hyperswath_core.model.parity import ModelTestVectors
 from hyperswath_core.model.student import Student
 from hyperswath_core.progress import Progress, no_progress
 from hyperswath_core.scenes.scene import Scene
 from hyperswath_core.sensor.calibration import Calibration
 from hyperswath_export.teacher_graph import export_teacher
-from hyperswath_runtime.backends.base import Backend
 from hyperswath_runtime.backends.onnx_runtime import OnnxBackend
-from hyperswath_runtime.context_mode import ContextMode
+from hyperswath_runtime.context.scored_tiles import frozen_tiles
+from hyperswath_runtime.context.tiling import ContextMode
 from hyperswath_train.data.bags import Bags, make_bags
 from hyperswath_train.fitting.fit import FittedNetworks, fit
-from hyperswath_train.fitting.held_out import fit_thresholds
+from hyperswath_train.fitting.held_out import context_thresholds, pixel_thresholds
 from hyperswath_train.fitting.picks import examples, pick_targets
-from hyperswath_train.networks.adapted_context import AdaptedContextNet
-from hyperswath_train.networks.sliding_context import SlidingContextNet
+from hyperswath_train.networks.neighbours import NeighbourNet
 from hyperswath_train.networks.student import reference_scores
 from hyperswath_train.recipes import BAG_SIDE, Recipe
 
@@ -47,31 +46,32 @@ def build_model(
 
 def assemble_model(bags: Bags, points: Sequence[Point], fitted: FittedNetworks, seed: int) -> Model:
     """Turn trained networks into a model, with its ONNX teacher, thresholds and test vectors."""
-    recipe = fitted.context.recipe
     # Bags hold only the used bands, so they need a student that expects no others.
-    bag_student = replace(fitted.student, bands=len(bags.used), used=np.arange(len(bags.used)))
-    pixel_backend = OnnxBackend(bag_student, Calibration(), 1)
-    net = fitted.context
-    teacher, tile_vectors = export_teacher(net, _test_tile(bags, net.halo), net.halo, net.stride)
-    context = ContextMode(teacher, pixel_backend)
+    recipe, pixel = fitted.recipe, OnnxBackend(fitted.student.for_used_bands(), Calibration(), 1)
+    net, tile = fitted.context, _test_tile(bags, fitted.context.halo)
+    adaptation = None
+    if isinstance(net, NeighbourNet):
+        scores = reference_scores(pixel.student, tile).astype(np.float32)
+        teacher, tile_vectors = export_teacher(net, scores, net.halo, net.stride, "scores")
+        adaptation = _adaptation_prior(fitted, teacher, tile_vectors, net.rim_weight)
+    else:
+        teacher, tile_vectors = export_teacher(net, tile, net.halo, net.stride, "spectra")
+    context = ContextMode(teacher, pixel)
     context.check_scores(tile_vectors)
-    thresholds = fit_thresholds(bags, fitted, pixel_backend, context)
-    picks, targets = pick_targets(
-        bags, points, fitted.guess, pixel_backend, thresholds["pixel"], recipe
-    )
-    adaptation = _adaptation_prior(bags, fitted, pixel_backend)
+    thresholds = pixel_thresholds(bags, fitted, pixel)
+    picks, targets = pick_targets(bags, points, fitted.guess, pixel, thresholds, recipe)
     training: dict[str, Any] = {"recipe": recipe.name, "seed": seed, "points": len(picks)}
     if adaptation:
         training["target kind"] = adaptation.kind
     calibration = bags.training_scenes.scenes[0].calibration
     if calibration.dark is not None and calibration.white is None:
         training["references"] = "dark alone"
-    return Model(
+    model = Model(
         classes=bags.classes,
         bands=bags.training_scenes.scenes[0].bands,
         student=fitted.student,
         teacher=teacher,
-        thresholds=thresholds,
+        thresholds={"pixel": thresholds},
         vectors={"pixel": _test_spectra(fitted.student, bags, targets), "context": tile_vectors},
         targets=targets,
         spread=np.sqrt(fitted.background.covariance.diagonal()).astype(np.float32),
@@ -80,19 +80,14 @@ def assemble_model(bags: Bags, points: Sequence[Point], fitted: FittedNetworks, 
         examples=examples(bags, fitted.guess),
         adaptation=adaptation,
     )
+    in_context = context_thresholds(bags, fitted, frozen_tiles(model, context))
+    return replace(model, thresholds={"pixel": thresholds, "context": in_context})
 
 
-def _adaptation_prior(bags: Bags, fitted: FittedNetworks, pixel: Backend) -> AdaptationPrior | None:
-    """Return what the model needs to adapt in flight, or None if its recipe cannot adapt."""
-    if not (fitted.context.recipe.implants and isinstance(fitted.context, SlidingContextNet)):
-        return None
-    net = AdaptedContextNet(fitted.context).eval()
-    spectra = _test_tile(bags, net.halo)
-    scores = reference_scores(pixel.student, spectra)
-    scores -= np.nanmedian(scores, (0, 1))  # so that the hypergraph network gets half of the pixels
-    tile = np.concatenate([spectra, scores], axis=2, dtype=np.float32)
-    teacher, vectors = export_teacher(net, tile, net.halo, net.stride)
-    ContextMode(teacher, pixel).check_scores(vectors)
+def _adaptation_prior(
+    fitted: FittedNetworks, teacher: TeacherGraph, vectors: ModelTestVectors, rim_weight: float
+) -> AdaptationPrior:
+    """Return what the model needs to adapt in flight."""
     exemplars, exemplar_classes = _with_classes([targets.exemplars for targets in fitted.targets])
     marked, marked_classes = _with_classes([targets.marked for targets in fitted.targets])
     return AdaptationPrior(
@@ -104,7 +99,7 @@ def _adaptation_prior(bags: Bags, fitted: FittedNetworks, pixel: Backend) -> Ada
         marked_classes=marked_classes,
         teacher=teacher,
         teacher_vectors=vectors,
-        rim_weight=fitted.context.teacher.rim_weight,
+        rim_weight=rim_weight,
     )
 
 

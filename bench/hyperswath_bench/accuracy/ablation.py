@@ -13,19 +13,23 @@ from hyperswath_train.build import build_model
 from hyperswath_train.evaluation.metrics import nauc
 from hyperswath_train.evaluation.split import ScenePart, split_scene
 from hyperswath_train.evaluation.truth import Truth, by_class
-from hyperswath_train.recipes import Recipe
+from hyperswath_train.recipes import DEFAULT, EnsembleRecipe, HypergraphRecipe, Recipe
 
-WITHOUT: dict[str, dict[str, Any]] = {
-    "nothing": {},
-    "the spatial hypergraph": {"spatial_neighbours": 0},
-    "the spectral hypergraph": {"spectral_neighbours": 0},
-    "the gate": {"gated": False},
-    "the KL term": {"kl_weight": 0.0},
-    "CTPR": {"refine_steps": 0},
-    "distillation": {"soft_weight": 0.0},
-    "whitening": {"whiten": False},
-    # Without implants the student learns only from bags, so their losses get the paper's weights.
-    "implants": {"implants": False, "bag_weight": 1.0, "soft_weight": 1.0},
+WITHOUT: dict[type, dict[str, dict[str, Any]]] = {
+    HypergraphRecipe: {
+        "the spatial hypergraph": {"spatial_neighbours": 0},
+        "the spectral hypergraph": {"spectral_neighbours": 0},
+        "the gate": {"gated": False},
+        "the KL term": {"kl_weight": 0.0},
+        "CTPR": {"refine_steps": 0},
+        "distillation": {"soft_weight": 0.0},
+    },
+    EnsembleRecipe: {
+        "whitening": {"whiten": False},
+        "the bag loss": {"bag_weight": 0.0},
+        "all but one member": {"members": 1},
+        "a teacher larger than the student": {"members": 1, "member_units": DEFAULT.student_units},
+    },
 }
 
 
@@ -34,8 +38,8 @@ def ablate(
 ) -> Table:
     """Tabulate each variant's NAUC in both modes, and its change from the full recipe."""
     splits = [(seed, *split_scene(*case, guard, seed)) for seed in seeds for case in cases]
-    variants = {name: replace(recipe, **change) for name, change in WITHOUT.items()}
-    variants = {k: v for k, v in variants.items() if k == "nothing" or v != recipe}
+    changes = {"nothing": {}, **WITHOUT[type(recipe)]}
+    variants = {name: replace(recipe, **change) for name, change in changes.items()}
     figures = np.empty((len(variants), len(splits), 2))
     for i, variant in enumerate(variants.values()):
         for j, (seed, training, test) in enumerate(splits):

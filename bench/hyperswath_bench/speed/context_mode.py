@@ -18,7 +18,7 @@ from hyperswath_runtime.detector import Detector
 from hyperswath_train.build import assemble_model
 from hyperswath_train.data.bags import make_bags
 from hyperswath_train.fitting.fit import fit
-from hyperswath_train.networks.context import ContextNet
+from hyperswath_train.networks.hypergraph_context import ContextNet
 from hyperswath_train.recipes import DEFAULT
 
 SIDE, BAND_COUNTS = 240, (64, 224)

@@ -19,21 +19,24 @@ Mode = Literal["pixel", "context"]
 # What a model's targets have in common: one spectrum; only that they stand out; or a material that
 # covers wide areas, such as a crop.
 TargetKind = Literal["alike", "unlike", "patch"]
+TeacherInput = Literal["spectra", "scores", "both"]
 
 
 @dataclass(frozen=True, eq=False)
 class TeacherGraph:
     """The teacher as one ONNX graph.
 
-    Its input `tile` is float32 (lines + 2 * halo, samples + 2 * halo, used bands), with NaN where a
-    pixel is invalid or outside the scene. The halo is the border of pixels that are read as context
-    but not scored. Its output `score` is (lines, samples, classes). Lines and samples must be
-    multiples of `stride`.
+    Its input `tile` is float32 (lines + 2 * halo, samples + 2 * halo, channels), with NaN where a
+    pixel is invalid or outside the scene. `reads` says whether the channels are the used bands,
+    each class's pixel scores, or both in that order. The halo is the border of pixels that are read
+    as context but not scored. Its output `score` is (lines, samples, classes). Lines and samples
+    must be multiples of `stride`.
     """
 
     graph: bytes
     halo: int
     stride: int
+    reads: TeacherInput = "spectra"
 
 
 class TargetPick(TypedDict):
@@ -51,9 +54,8 @@ class TargetPick(TypedDict):
 class AdaptationPrior:
     """What training leaves so that the model can adapt to another flight's light and ground.
 
-    Spectra are in the used bands. `teacher` is Context Mode for adapted scores. After the used
-    bands, its `tile` has one more channel for each class: Pixel Mode's score less a floor. Only
-    pixels whose evidence is above zero go through the hypergraph network.
+    Spectra are in the used bands. `teacher` is Context Mode for adapted scores. From format 3 on
+    it is the model's own teacher.
     """
 
     kind: TargetKind

@@ -126,6 +126,6 @@ def _vectors(stored: dict[str, Any]) -> ModelTestVectors:
 def _adaptation(stored: dict[str, Any] | None) -> AdaptationPrior | None:
     if stored is None:
         return None
-    teacher = TeacherGraph(**stored.pop("teacher"))
+    teacher = TeacherGraph(**{"reads": "both", **stored.pop("teacher")})
     vectors = _vectors(stored.pop("teacher_vectors"))
     return AdaptationPrior(**stored, teacher=teacher, teacher_vectors=vectors)

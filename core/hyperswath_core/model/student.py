@@ -53,6 +53,10 @@ class Student:
     def classes(self) -> int:
         return len(self.bias3)
 
+    def for_used_bands(self) -> "Student":
+        """Return this network for spectra that hold only the used bands."""
+        return replace(self, bands=len(self.used), used=np.arange(len(self.used)))
+
     def with_gains(self, gains: Array) -> "Student":
         """Return the network that scores a spectrum as this one scores `spectrum * gains`."""
         return replace(self, mean=self.mean / gains, weight1=self.weight1 * gains)

@@ -1,16 +1,22 @@
 """Blocks: the ranges of whole lines that a flight is cut into, and the pixels sampled from them."""
 
-from collections.abc import Callable
-from functools import lru_cache
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache, partial
 
 import numpy as np
 
 from hyperswath_core.arrays import Array
+from hyperswath_runtime.backends.cpu.picking import PixelPicker
+from hyperswath_runtime.context.tiling import Picker
 from hyperswath_runtime.detector import Detector
 
 BLOCK_PIXELS = 32_768  # rounded down to whole lines
 SAMPLE_PIXELS = 4096  # that a state is fitted on
-GLANCE_PIXELS = 256  # that tell whether a block is of use, and whether it shows a change
+LEAST_SAMPLED_LINES = 4
+# A glance tells whether a block is of use, and whether it shows a change. It reads this many pixels
+# of the sample, in at most this many bands.
+GLANCE_PIXELS, GLANCE_BANDS = 256, 32
 LEAST_PIXELS = 500  # valid ones that a block's sample needs; it also needs two for each band
 # A probe is up to PROBE_PIXELS pixels of one line. There is one for each PROBE_SPACING pixels.
 PROBE_PIXELS, PROBE_SPACING = 32, 2048
@@ -20,8 +26,15 @@ PROBE_PIXELS, PROBE_SPACING = 32, 2048
 NOISE, BLANK = 10.0, 0.01
 UNLIT = 0.02  # a pixel under this share of its block's median level saw a closed shutter
 
-# Returns the raw pixels at the first so many of a block's `sample_positions`, and their samples.
-PixelReader = Callable[[int], tuple[Array, Array]]
+# Returns a block's sampled lines, or blocks of lines that hold them, and each one's index there.
+LineReader = Callable[[], tuple[Sequence[Array], Array]]
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    typical: Array  # its median spectrum, in the bands of a glance
+    # Returns those of the sample's first so many pixels that are valid and lit.
+    spectra: Callable[[int], Array]
 
 
 def block_lines(samples: int) -> int:
@@ -34,34 +47,62 @@ def probe_steps(samples: int) -> tuple[int, int]:
 
 
 @lru_cache(8)
-def sample_positions(lines: int, samples: int) -> tuple[Array, Array]:
-    """Return the lines and samples of a block's sample. Any first part of them is a fair sample."""
-    # RandomState gives the same numbers in every release of NumPy.
-    chosen = np.random.RandomState(0).permutation(lines * samples)[:SAMPLE_PIXELS]
-    return np.divmod(chosen, samples)
+def sample_positions(lines: int, samples: int) -> tuple[Array, Array, Array]:
+    """Return a block's sampled lines, and for each sampled pixel its index in those and its sample.
+
+    The pixels come from few lines, because reading one pixel of a BIL line costs as much as reading
+    dozens. Any first part of the pixels is a fair sample.
+    """
+    random = np.random.RandomState(0)  # it gives the same numbers in every release of NumPy
+    count = min(lines, max(LEAST_SAMPLED_LINES, -(-SAMPLE_PIXELS // samples)))
+    edges = np.arange(count + 1) * lines // count
+    chosen = random.permutation(count * samples)[:SAMPLE_PIXELS]
+    return random.randint(edges[:-1], edges[1:]), *np.divmod(chosen, samples)
 
 
-class Block:
-    """One block's sample. `typical` is its median spectrum, or None if it is of no use."""
+class BlockSampler:
+    """Reads the blocks and the probes of one flight."""
 
-    def __init__(self, detector: Detector, pixels: int, read: PixelReader) -> None:
-        self._detector, self._read = detector, read
-        glance, model = self.spectra(GLANCE_PIXELS), detector.model
-        valid = len(glance) * max(1, min(pixels, SAMPLE_PIXELS) / GLANCE_PIXELS)
-        self.typical: Array | None = None
-        if valid >= max(LEAST_PIXELS, 2 * len(model.spread)):
-            trained = _variety(model.student.mean, np.square(model.spread))
-            variety = _variety(glance.mean(0), glance.var(0))
-            if BLANK * trained < variety <= max(1, NOISE * trained):
-                self.typical = median_spectra(glance[None])[0]
+    def __init__(self, detector: Detector) -> None:
+        self.detector, used, model = detector, detector.student.used, detector.model
+        self._pick_few = PixelPicker(detector.calibration, used[:: -(-len(used) // GLANCE_BANDS)])
+        self._least_pixels = max(LEAST_PIXELS, 2 * len(model.spread))
+        self._trained_variety = _variety(model.student.mean, np.square(model.spread))
 
-    def spectra(self, count: int) -> Array:
-        """Return those of the sample's first `count` pixels that are valid and lit."""
-        spectra = self._detector.calibrated(*self._read(count))
-        powers = np.einsum("ij,ij->i", spectra, spectra)
-        if (valid := np.isfinite(powers)).any():
-            valid &= powers >= UNLIT**2 * np.median(powers[valid])
-        return spectra if valid.all() else np.asarray(spectra[valid])
+    def block(self, shape: tuple[int, int], read: LineReader) -> Block | None:
+        """Return the block of these lines and samples, or None if it is of no use."""
+        _, rows, samples = sample_positions(*shape)
+
+        def pixels(pick: Picker, count: int) -> Array:
+            parts, lines = read()
+            return _valid_and_lit(pick(parts, lines[rows[:count]], samples[:count]))
+
+        glance = pixels(self._pick_few, GLANCE_PIXELS)
+        if len(glance) * max(1, len(rows) / GLANCE_PIXELS) < self._least_pixels:
+            return None
+        mean = np.add.reduce(glance, 0, np.float64) / len(glance)
+        variety, trained = (
+            _variety(mean, np.square(glance - mean) / len(glance)),
+            self._trained_variety,
+        )
+        if not BLANK * trained < variety <= max(1, NOISE * trained):
+            return None
+        return Block(median_spectra(glance[None])[0], partial(pixels, self.detector.pick))
+
+    def probes(self, lines: Array, first: int) -> Array:
+        """Return the median spectrum of each probe in these lines, from line `first` on."""
+        down, across = probe_steps(lines.shape[1])
+        rows, samples = np.arange(first, len(lines), down), np.arange(0, lines.shape[1], across)
+        spectra = self._pick_few([lines], rows.repeat(len(samples)), np.tile(samples, len(rows)))
+        return median_spectra(spectra.reshape(len(rows), len(samples), spectra.shape[1]))
+
+
+def _valid_and_lit(spectra: Array) -> Array:
+    powers = np.einsum("ij,ij->i", spectra, spectra)
+    ordered = np.sort(powers)
+    middle = ordered[np.searchsorted(ordered, np.inf) // 2]
+    kept = (powers >= UNLIT**2 * middle) & (powers < np.inf)
+    return spectra if kept.all() else np.asarray(spectra[kept])
 
 
 def median_spectra(groups: Array) -> Array:

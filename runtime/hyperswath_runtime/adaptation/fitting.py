@@ -9,15 +9,15 @@ from hyperswath_core.arrays import Array
 from hyperswath_core.model.model import Model
 from hyperswath_core.model.thresholds import RATES, Thresholds
 from hyperswath_core.scenes.background import BackgroundStats
-from hyperswath_core.sensor.calibration import Calibration
 from hyperswath_runtime.adaptation.drift import drift_of
 from hyperswath_runtime.adaptation.gains import GainFitter
-from hyperswath_runtime.adaptation.second_stage import WEIGHTS, Likeness, SecondStage
 from hyperswath_runtime.adaptation.state import FlightState
 from hyperswath_runtime.adaptation.tail import fit_tail
-from hyperswath_runtime.backends.cpu.backend import NumbaBackend
+from hyperswath_runtime.backends.cpu.backend import spectra_scorer
 from hyperswath_runtime.matrices.algebra import scatter
+from hyperswath_runtime.matrices.likeness import Likeness
 from hyperswath_runtime.matrices.whitening import Whitening
+from hyperswath_runtime.second_stage import WEIGHTS, SecondStage, candidate_shares, whitening_for
 
 FEW_PIXELS = 256  # of a sample are enough for the gains, and for the usual length
 # A suspect is a pixel that the student takes for a target. Suspects are not learned as ground. If
@@ -26,8 +26,6 @@ MOST_SUSPECTS = 0.6
 LEAST_COSINE = 0.4  # a suspect that is less like the target than this is ground after all
 # The training covariance counts for this many pixels, which keeps the flight's invertible.
 PRIOR_PIXELS = 30
-# The shares of the ground for which the second stage starts, and for which it counts fully.
-CANDIDATE_SHARES = np.array([0.03, 0.02])
 # A few suspects may be the ground's own tail, and count towards the thresholds. If over this share
 # of a sample is left out of the ground, it is taken to be targets, and does not count.
 MANY_TARGETS = 0.1
@@ -42,7 +40,7 @@ class Adapter:
         self.model, self.prior = model, model.adaptation
         self._weights = WEIGHTS[self.prior.kind]
         # A state must not depend on the back end, so this is always the same one.
-        self._student = NumbaBackend(model.student, Calibration(), 1)
+        self.student = spectra_scorer(model.student)
         training = BackgroundStats(model.student.mean.astype(np.float64), self.prior.covariance)
         self._gains = GainFitter(training)
         # Fitting this loads the kernels, before a camera has to wait for them.
@@ -50,17 +48,20 @@ class Adapter:
 
     def first_stage(self, spectra: Array) -> Array:
         """Return the student's (pixels, classes) scores for spectra that have had their gains."""
-        return np.asarray(self._student.score([spectra[None]])[0])
+        return np.asarray(self.student(spectra[None])[0])
 
     def second_stage(self, state: FlightState) -> SecondStage:
         likeness = self._likeness(self._whitening(state.mean, state.covariance))
         return SecondStage(likeness, self._weights, state.usual_length, state.gate)
 
     def fit(self, sample: Array) -> FlightState | None:
-        """Fit a state to valid (pixels, bands). Return None if their values allow no state."""
+        """Fit a state to valid (pixels, bands). Return None if their values allow no state.
+
+        The sample is overwritten.
+        """
         with np.errstate(all="ignore"):
             gains = self._gains(_thinned(sample, FEW_PIXELS))
-            first = self.first_stage(spectra := sample * gains)
+            first = self.first_stage(spectra := np.multiply(sample, gains, out=sample))
             if not (valid := np.isfinite(first[:, 0])).all():
                 spectra, first = spectra[valid], first[valid]
             if not len(spectra):
@@ -74,7 +75,9 @@ class Adapter:
         mean, covariance, whitening, ground = self._ground(spectra, plain)
         likeness = self._likeness(whitening)
         length = float(np.median(likeness(spectra[_thinned(ground, FEW_PIXELS)])[1]))
-        gate = np.quantile(first[plain], 1 - CANDIDATE_SHARES, axis=0).astype(np.float64)
+        gate = np.quantile(first[plain], 1 - candidate_shares(first.shape[1]), axis=0).astype(
+            np.float64
+        )
         stage, scores = SecondStage(likeness, self._weights, length, gate), first.copy()
         chosen = stage.candidates(first)
         scores[chosen] = stage(spectra[chosen], first[chosen])
@@ -94,14 +97,15 @@ class Adapter:
         `plain` marks the pixels that are not suspects.
         """
         ground, suspects = np.flatnonzero(plain), np.flatnonzero(~plain)
-        mean = spectra[ground].mean(0, np.float64).astype(np.float32)
-        total = scatter(spectra[ground] - mean) + PRIOR_PIXELS * self.prior.covariance
+        rows = spectra[ground] if len(suspects) else spectra
+        mean = np.add.reduce(rows, 0, np.float64) / len(rows)
+        total = scatter(rows, mean) + PRIOR_PIXELS * self.prior.covariance
         whitening = self._whitening(mean, total / (len(ground) + PRIOR_PIXELS))
         if self.prior.kind == "alike" and len(suspects):
             # The student's false alarms are the ground that most needs to be learned.
             cosines, _ = self._likeness(whitening)(spectra[suspects])
             if len(cleared := suspects[cosines.max(1) < LEAST_COSINE]):
-                total += scatter(spectra[cleared] - mean)
+                total += scatter(spectra[cleared], mean)
                 ground = np.concatenate([ground, cleared])
                 whitening = self._whitening(mean, total / (len(ground) + PRIOR_PIXELS))
         return whitening.mean, total / (len(ground) + PRIOR_PIXELS), whitening, ground
@@ -116,8 +120,7 @@ class Adapter:
         return [float(np.median(scores[prior.marked_classes == k, k])) for k in classes]
 
     def _whitening(self, mean: Array, covariance: Array) -> Whitening:
-        ground = BackgroundStats(mean.astype(np.float64), covariance)
-        return Whitening.of(ground, self._weights.ridge)
+        return whitening_for(self.prior.kind, mean, covariance)
 
     def _likeness(self, whitening: Whitening) -> Likeness:
         return Likeness(whitening, self.prior.exemplars, self.prior.exemplar_classes)

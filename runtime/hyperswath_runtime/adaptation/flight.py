@@ -10,7 +10,12 @@ import numpy as np
 
 from hyperswath_core.arrays import Array
 from hyperswath_core.model.model import Mode
-from hyperswath_runtime.adaptation.blocks import Block, block_lines, probe_steps, sample_positions
+from hyperswath_runtime.adaptation.blocks import (
+    Block,
+    BlockSampler,
+    block_lines,
+    sample_positions,
+)
 from hyperswath_runtime.adaptation.schedule import LAG, REACH, Schedule
 from hyperswath_runtime.adaptation.scorer import FrozenScorer
 from hyperswath_runtime.detector import Detector
@@ -30,8 +35,10 @@ class Flight:
         detector.check(self.cube.shape, self.cube.dtype)
         self.adapts = bool(detector.model.adaptation) and not frozen and self.cube.size > 0
         self._frozen = FrozenScorer(detector, by_choice=not self.adapts)
-        block = lru_cache(BLOCKS_KEPT)(partial(_block, detector, self.cube))
-        self._schedule = Schedule(detector, block)
+        if self.adapts:
+            self._sampler = BlockSampler(detector)
+            block = lru_cache(BLOCKS_KEPT)(partial(_block, self._sampler, self.cube))
+            self._schedule = Schedule(detector, block)
 
     def score(self, mode: Mode = "pixel", false_alarm_rate: float = 1e-4) -> tuple[Array, Array]:
         """Return the scores, (lines, samples, classes), and each line's thresholds.
@@ -71,23 +78,18 @@ class Flight:
 
     def _parts(self, number: int, height: int) -> list[tuple[int, int, FrozenScorer]]:
         """Return the first line, the end and the scorer of each part of a block."""
-        top, stop, samples = number * height, (number + 1) * height, self.cube.shape[1]
+        top, stop = number * height, (number + 1) * height
         plans = (self._schedule.plan(number, lag) for lag in range(LAG, -1, -1))
         if not (plan := next(filter(None, plans), None)):
             return [(top, stop, self._frozen)]
-        down, across = probe_steps(samples)
-        probe = plan.first_return(self.cube[top:stop:down, ::across], samples)
-        if probe is None or not (earlier := plan.earlier_scorer()):
+        back = plan.first_return(self._sampler, self.cube[top:stop], 0)
+        if back is None or not (earlier := plan.earlier_scorer()):
             return [(top, stop, plan.scorer)]
-        return [(top, top + probe * down, plan.scorer), (top + probe * down, stop, earlier)]
+        return [(top, top + back, plan.scorer), (top + back, stop, earlier)]
 
 
-def _block(detector: Detector, cube: Array, number: int) -> Block:
+def _block(sampler: BlockSampler, cube: Array, number: int) -> Block | None:
     height = block_lines(cube.shape[1])
     part = cube[number * height :][:height]
-    lines, samples = sample_positions(*part.shape[:2])
-
-    def read(count: int) -> tuple[Array, Array]:
-        return part[lines[:count], samples[:count]], samples[:count]
-
-    return Block(detector, len(part) * part.shape[1], read)
+    shape = len(part), part.shape[1]
+    return sampler.block(shape, lambda: ([part], sample_positions(*shape)[0]))

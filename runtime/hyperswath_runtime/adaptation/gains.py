@@ -4,7 +4,7 @@ import numpy as np
 
 from hyperswath_core.arrays import Array
 from hyperswath_core.scenes.background import BackgroundStats
-from hyperswath_runtime.matrices.algebra import inverse_factor, scatter, solve
+from hyperswath_runtime.matrices.algebra import scatter, solve
 from hyperswath_runtime.matrices.whitening import Whitening
 
 RIDGE = 1e-4  # of the training covariance, as a share of its mean variance
@@ -24,9 +24,7 @@ class GainFitter:
 
     def __init__(self, training: BackgroundStats) -> None:
         self._whitening = whitening = Whitening.of(training, RIDGE)
-        ridged = training.covariance + whitening.ridge * np.eye(len(training.mean))
-        inverse = inverse_factor(ridged, whitening.ridge)
-        self._precision = np.einsum("ki,kj->ij", inverse, inverse)
+        self._precision = np.einsum("ki,kj->ij", whitening.matrix, whitening.matrix)
         self._pull = np.einsum("ij,j", self._precision, training.mean)
 
     def __call__(self, spectra: Array) -> Array:

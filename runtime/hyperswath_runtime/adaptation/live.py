@@ -6,7 +6,12 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from hyperswath_core.arrays import Array
-from hyperswath_runtime.adaptation.blocks import Block, block_lines, probe_steps, sample_positions
+from hyperswath_runtime.adaptation.blocks import (
+    Block,
+    BlockSampler,
+    block_lines,
+    sample_positions,
+)
 from hyperswath_runtime.adaptation.schedule import LAG, REACH, Plan, Schedule
 from hyperswath_runtime.adaptation.scorer import AdaptedScorer, FrozenScorer
 from hyperswath_runtime.detector import Detector
@@ -19,7 +24,7 @@ class UnscoredBlock:
     """A block that has lines still to be scored."""
 
     plans: list[Future[Plan | None]] = field(default_factory=list)  # for each lag, from LAG down
-    probes: list[tuple[int, Array]] = field(default_factory=list)  # not yet looked at, by line
+    unprobed: list[Piece] = field(default_factory=list)
     returned: tuple[int, AdaptedScorer] | None = None  # the line where an earlier state is back
 
 
@@ -30,15 +35,16 @@ class LiveAdaptation:
     """
 
     def __init__(self, detector: Detector, samples: int, first_line: int) -> None:
-        self._detector, self._first_line, self._height = detector, first_line, block_lines(samples)
+        self._first_line, self._height = first_line, block_lines(samples)
         self._frozen = FrozenScorer(detector, by_choice=False)
         self._filling, self._pieces = -1, list[Piece]()  # the newest block, and its lines so far
         self._scoring = 0  # earlier blocks have been scored or dropped, and need no plan
-        self._samples, self._unscored = samples, dict[int, UnscoredBlock]()
+        self._sampler, self._unscored = BlockSampler(detector), dict[int, UnscoredBlock]()
         # Only the worker touches the blocks and the schedule. It does its jobs in order, so each
         # finds the blocks that it needs.
         self._worker = ThreadPoolExecutor(1, "hyperswath-adaptation")
-        self._blocks: dict[int, Block] = {}
+        self._blocks: dict[int, Block | None] = {}
+        self._sampled_lines: dict[int, Array] = {}
         self._schedule = Schedule(detector, self._blocks.get)
 
     def add(self, line: int, cube: Array) -> None:
@@ -52,10 +58,7 @@ class LiveAdaptation:
                 self._plan(number + 1, LAG)
             piece, cube = cube[: self._height - row], cube[self._height - row :]
             self._pieces.append((row, piece))
-            down, across = probe_steps(self._samples)
-            self._unscored[number].probes += [
-                (line + k, piece[k, ::across].copy()) for k in range(-row % down, len(piece), down)
-            ]
+            self._unscored[number].unprobed.append((row, piece))
             line += len(piece)
             if row + len(piece) == self._height:
                 self._complete(self._height)
@@ -78,11 +81,11 @@ class LiveAdaptation:
         block, stop = self._unscored[number], self._first_line + (number + 1) * self._height
         if not (plan := next(filter(None, map(Future.result, block.plans)), None)):
             return (self._frozen, stop) if len(block.plans) > LAG else None
-        probes, block.probes = block.probes, []
-        if probes and not block.returned and plan.earlier_typical is not None:
-            probe = plan.first_return(np.array([pixels for _, pixels in probes]), self._samples)
-            if probe is not None and (earlier := plan.earlier_scorer()):
-                block.returned = probes[probe][0], earlier
+        pieces, block.unprobed = block.unprobed, []
+        for row, piece in pieces if plan.earlier_typical is not None else ():
+            back = None if block.returned else plan.first_return(self._sampler, piece, row)
+            if back is not None and (earlier := plan.earlier_scorer()):
+                block.returned = stop - self._height + back, earlier
         if not block.returned:
             return plan.scorer, stop
         first, earlier = block.returned
@@ -113,16 +116,21 @@ class LiveAdaptation:
         return self._schedule.plan(number, lag)
 
     def _keep(self, number: int, pieces: list[Piece], height: int) -> None:
-        """Copy a block's sample out of its lines, and forget the blocks that are out of reach."""
-        _, width, bands = pieces[0][1].shape
-        lines, samples = sample_positions(height, width)
-        raw, order = np.zeros((len(lines), bands), pieces[0][1].dtype), np.argsort(lines)
-        ends = np.searchsorted(lines[order], [(row, row + len(piece)) for row, piece in pieces])
+        """Copy a block's sampled lines, and forget the blocks that are out of reach."""
+        first = pieces[0][1]
+        lines = sample_positions(height, first.shape[1])[0]
+        # The copy has the memory order of the frames, so that no line has to be transposed.
+        kept = self._sampled_lines[number] = np.zeros_like(
+            first, shape=(len(lines), *first.shape[1:])
+        )
+        ends = np.searchsorted(lines, [(row, row + len(piece)) for row, piece in pieces]).tolist()
         for (row, piece), (start, stop) in zip(pieces, ends, strict=True):
-            inside = order[start:stop]
-            raw[inside] = piece[lines[inside] - row, samples[inside]]
-        self._blocks[number] = Block(
-            self._detector, height * width, lambda n: (raw[:n], samples[:n])
+            for k in range(start, stop):
+                kept[k] = piece[lines[k] - row]
+        # A block can outlive its lines in the schedule's caches, so it must not hold them itself.
+        sampled, rows = self._sampled_lines, np.arange(len(lines))
+        self._blocks[number] = self._sampler.block(
+            (height, first.shape[1]), lambda: ([sampled[number]], rows)
         )
         for old in [old for old in self._blocks if old < number - REACH]:
-            del self._blocks[old]
+            del self._blocks[old], self._sampled_lines[old]

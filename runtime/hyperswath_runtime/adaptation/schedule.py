@@ -1,10 +1,11 @@
-"""Choosing the blocks that each block's state is fitted on.
+"""Giving each block its state.
 
 A line's state depends on a few blocks before it and on its own block, and on nothing else. So a
 stream gets the same scores however it is cut into messages, and any strip of a file can be scored
 on its own.
 """
 
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache, partial
@@ -13,38 +14,22 @@ import numpy as np
 
 from hyperswath_core.arrays import Array
 from hyperswath_runtime.adaptation.blocks import (
+    LEAST_PIXELS,
     SAMPLE_PIXELS,
     Block,
-    difference,
-    median_spectra,
+    BlockSampler,
     probe_steps,
     shape_difference,
 )
 from hyperswath_runtime.adaptation.fitting import adapter_of
 from hyperswath_runtime.adaptation.scorer import AdaptedScorer
+from hyperswath_runtime.adaptation.stretches import CHANGE, PERIOD, SOURCES, Stretch, with_block
 from hyperswath_runtime.detector import Detector
 
 LAG = 2  # a state comes from blocks at least this far back, so it is fitted while scoring goes on
-PERIOD = 8  # blocks between fits when nothing changes, and the most that one sample comes from
-REACH = 2 * PERIOD + LAG  # no state depends on a block further back than this
-CHANGE = 0.25  # the `difference` between two blocks' typical spectra that counts as a change
+REACH = PERIOD + SOURCES + LAG  # no state depends on a block further back than this
+STATES_KEPT = 8
 RETURN = 0.5  # the earlier ground is back if a probe differs from it this much less than from now
-
-
-@dataclass
-class Stretch:
-    """Usable blocks with no change between them."""
-
-    typical: Array  # of the latest block
-    sources: list[Block]  # those that the latest fit was made on
-    # Its blocks, except one in which a change was seen. That may straddle it, so it serves once.
-    settled: list[Block]
-
-    def ends_at(self, typical: Array) -> bool:
-        """Return whether a block shows a change, since the last block or since the last fit."""
-        fitted = self.sources[-1].typical
-        assert fitted is not None
-        return bool(difference(typical, np.stack([self.typical, fitted])).max() > CHANGE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,22 +46,26 @@ class Plan:
     earlier_typical: Array | None
     earlier_scorer: Callable[[], AdaptedScorer | None]
 
-    def first_return(self, probes: Array, samples: int) -> int | None:
-        """Return the index of the first of (probes, pixels, bands) that shows the change over."""
-        if self.earlier_typical is None or not len(probes):
+    def first_return(self, sampler: BlockSampler, lines: Array, top: int) -> int | None:
+        """Return the first of these lines whose probe shows the change over, or None.
+
+        `top` is the place of the first line in its block, and the result is such a place too.
+        """
+        if self.earlier_typical is None:
             return None
-        across = slice(None, None, probe_steps(samples)[1])
-        seen = median_spectra(self.scorer.detector.calibrated(probes, across))
+        down = probe_steps(lines.shape[1])[0]
+        seen = sampler.probes(lines, first := -top % down)
         earlier, now = (shape_difference(seen, x) for x in (self.earlier_typical, self.typical))
         back = earlier < RETURN * now
-        return int(back.argmax()) if back.any() else None
+        return top + first + down * int(back.argmax()) if back.any() else None
 
 
 class Schedule:
     """Gives each block its plan. `block` returns the block with a number, or None."""
 
     def __init__(self, detector: Detector, block: Callable[[int], Block | None]) -> None:
-        self._block, self._fitted = block, lru_cache(8)(partial(_fit, detector))
+        self._block, self._fitted = block, lru_cache(STATES_KEPT)(partial(_fit, detector))
+        self._local = threading.local()
 
     def plan(self, number: int, lag: int) -> Plan | None:
         """Return a plan from blocks at least `lag` before this one, or None if there is none.
@@ -86,38 +75,36 @@ class Schedule:
         """
         if lag == LAG == number:  # the first block alone is too little to go on for a third time
             return None
-        if not (stretches := self._stretches(range(max(0, number - REACH), number - lag + 1))):
+        if not (stretches := self._stretches(number - lag)):
             return None
-        now = stretches.pop()
-        if not (scorer := self._fitted(tuple(now.sources))):
+        *before, now = stretches
+        if not (scorer := self._fitted(now.sources)):
             return None
-        others = [x for x in stretches[::-1] if shape_difference(x.typical, now.typical) > CHANGE]
+        others = [x for x in before[::-1] if shape_difference(x.typical, now.typical) > CHANGE]
         if not (earlier := max(others, key=lambda x: len(x.settled), default=None)):
             return Plan(scorer, now.typical, None, lambda: None)
-        return Plan(
-            scorer, now.typical, earlier.typical, partial(self._fitted, tuple(earlier.sources))
-        )
+        return Plan(scorer, now.typical, earlier.typical, partial(self._fitted, earlier.sources))
 
-    def _stretches(self, numbers: range) -> list[Stretch]:
-        stretches, last_number = list[Stretch](), 0
-        for number in numbers:
-            if (block := self._block(number)) is None or block.typical is None:
-                continue
-            if not stretches or stretches[-1].ends_at(block.typical):
-                stretches.append(Stretch(block.typical, [block], [] if number else [block]))
-            else:
-                stretch = stretches[-1]
-                stretch.typical = block.typical
-                stretch.settled.append(block)
-                due = (number + 1) // PERIOD > (last_number + 1) // PERIOD
-                # Early in a flight, each block is likely to show ground that is new.
-                if due or number < PERIOD or len(stretch.settled) in (1, 3):
-                    stretch.sources = stretch.settled[-PERIOD:]
-            last_number = number
+    def _stretches(self, newest: int) -> tuple[Stretch, ...]:
+        """Return the stretches of the blocks up to `newest`, from `first_needed` on.
+
+        Each thread keeps the steps of its last call, which the next call nearly always repeats.
+        """
+        known, steps, stretches = getattr(self._local, "steps", {}), {}, tuple[Stretch, ...]()
+        for number in range(first_needed(newest), newest + 1):
+            if block := self._block(number):
+                step = stretches, block
+                stretches = steps[step] = known.get(step) or with_block(stretches, block, number)
+        self._local.steps = steps
         return stretches
+
+
+def first_needed(newest: int) -> int:
+    """Return the first block that a plan from the blocks up to `newest` depends on."""
+    return max(0, (newest + 1) // PERIOD * PERIOD - SOURCES)
 
 
 def _fit(detector: Detector, blocks: tuple[Block, ...]) -> AdaptedScorer | None:
     sample = np.concatenate([block.spectra(SAMPLE_PIXELS // len(blocks)) for block in blocks])
-    state = adapter_of(detector.model).fit(sample)
+    state = adapter_of(detector.model).fit(sample) if len(sample) >= LEAST_PIXELS // 2 else None
     return AdaptedScorer(detector, state) if state else None

@@ -6,7 +6,6 @@ import numpy as np
 
 from hyperswath_core.arrays import Array, spans
 from hyperswath_core.model.model import Mode
-from hyperswath_runtime.adaptation.context import AdaptedTiles
 from hyperswath_runtime.adaptation.fitting import adapter_of
 from hyperswath_runtime.adaptation.record import (
     FLOOD_SHARE,
@@ -16,9 +15,10 @@ from hyperswath_runtime.adaptation.record import (
     drift_warnings,
 )
 from hyperswath_runtime.adaptation.state import FlightState
+from hyperswath_runtime.context.scored_tiles import ScoredTiles
 from hyperswath_runtime.detector import Detector
 
-CANDIDATES_AT_ONCE = 512  # so that their spectra stay in the cache
+CANDIDATES_AT_ONCE = 480  # so that their spectra stay in the cache
 
 
 class FrozenScorer:
@@ -39,7 +39,7 @@ class FrozenScorer:
 
     def context(self, cube: Array, lines: slice, samples: slice) -> Array:
         """Score a part of a cube in Context Mode. The slices must give both their ends."""
-        return self.detector.context_mode.score(cube, self.detector.calibration, lines, samples)
+        return self.detector.context_part(cube, lines, samples)
 
     def thresholds(self, mode: Mode, rate: float) -> Array:
         return self.detector.model.thresholds[mode].at(rate)
@@ -66,25 +66,22 @@ class AdaptedScorer(FrozenScorer):
 
     def pixels(self, parts: Sequence[Array]) -> Array:
         scores = self._first_stage(parts)
-        rows, ends = scores.reshape(-1, scores.shape[2]), np.cumsum([0, *map(len, parts)])
+        rows = scores.reshape(-1, scores.shape[2])
         candidates = self._stage.candidates(rows)
         for span in spans(len(candidates), CANDIDATES_AT_ONCE):
-            lines, samples = np.divmod(chosen := candidates[span], scores.shape[1])
-            cuts = np.searchsorted(lines, ends)
-            raw = [
-                part[lines[start:stop] - top, samples[start:stop]]
-                for part, top, start, stop in zip(parts, ends, cuts, cuts[1:], strict=False)
-                if start < stop
-            ]
-            spectra = self.detector.calibrated(np.concatenate(raw), samples)
+            chosen = candidates[span]
+            spectra = self.detector.pick(parts, *np.divmod(chosen, scores.shape[1]))
             spectra *= self.state.gains
             rows[chosen] = self._stage(spectra, rows[chosen])
         return scores
 
     def context(self, cube: Array, lines: slice, samples: slice) -> Array:
-        mode = self.detector.adapted_context_mode
-        tiles = AdaptedTiles(self._adapter, self.state, self._stage, mode.score_tile)
-        return mode.score(cube, self.detector.calibration, lines, samples, tiles)
+        detector, state = self.detector, self.state
+        mode, stages = detector.adapted_context_mode, (self._adapter.student, self._stage)
+        tiles = ScoredTiles(
+            detector.model, mode, *stages, state.usual_score, state.tail_start, state.gains
+        )
+        return mode.score(cube, detector.pick, lines, samples, tiles)
 
     def thresholds(self, mode: Mode, rate: float) -> Array:
         return self.state.thresholds.at(rate)

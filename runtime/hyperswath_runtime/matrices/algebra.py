@@ -4,17 +4,24 @@ import numpy as np
 
 from hyperswath_core.arrays import Array
 from hyperswath_runtime.matrices.kernels import CHUNK, add_scatter, invert_factor
-from hyperswath_runtime.matrices.layout import aligned, padded
+from hyperswath_runtime.matrices.layout import padded
+from hyperswath_runtime.simd.arrays import aligned
 
 
-def scatter(rows: Array) -> Array:
-    """Return `rows.T @ rows`. The rows are rounded to float32, and the sums are in float64."""
+def scatter(rows: Array, origin: Array | None = None) -> Array:
+    """Return `x.T @ x` for `x = rows - origin`, leaving out the rows that begin with NaN.
+
+    The rows are rounded to float32, and the sums are in float64.
+    """
     bands, width = rows.shape[1], padded(rows.shape[1])
-    # The kernel subtracts the first row from all the others, so that row is zero.
-    values = np.concatenate([np.zeros((1, bands), np.float32), rows], dtype=np.float32)
-    lower = np.zeros((width, width))
-    add_scatter(values, aligned(CHUNK, width), np.zeros(bands), np.zeros(width), lower)
-    return symmetric(lower[:bands, :bands])
+    first, sums, lower = np.zeros(bands), np.zeros(width), np.zeros((width, width))
+    count = add_scatter(
+        np.ascontiguousarray(rows, np.float32), aligned(CHUNK, width), first, sums, lower
+    )
+    # The kernel has subtracted the first row instead of the origin.
+    shift = first if origin is None else first - origin
+    moved = np.outer(sums[:bands] + count / 2 * shift, shift)
+    return np.asarray(symmetric(lower[:bands, :bands]) + moved + moved.T)
 
 
 def symmetric(lower: Array) -> Array:
@@ -24,9 +31,11 @@ def symmetric(lower: Array) -> Array:
 
 def inverse_factor(matrix: Array, least: float) -> Array:
     """Return the inverse of a matrix's Cholesky factor. No eigenvalue may be below `least`."""
-    inverse = np.eye(len(matrix))
-    invert_factor(np.array(matrix, np.float64, order="C"), inverse, least)
-    return inverse
+    size = len(matrix)
+    whole, inverse = np.eye(padded(size)), np.eye(padded(size))
+    whole[:size, :size] = matrix
+    invert_factor(whole, inverse, least)
+    return inverse[:size, :size]
 
 
 def solve(matrix: Array, vector: Array, least: float) -> Array:

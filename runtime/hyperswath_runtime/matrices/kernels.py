@@ -14,7 +14,14 @@ from hyperswath_runtime.simd.machine import DOUBLE_LANES as LANES
 from hyperswath_runtime.simd.machine import OUTPUTS as ROWS
 from hyperswath_runtime.simd.machine import RUN
 from hyperswath_runtime.simd.memory import Pointer, load, spread, start_of, store
-from hyperswath_runtime.simd.vectors import add, add_products, double_zeros, fma, sum_of_lanes
+from hyperswath_runtime.simd.vectors import (
+    add,
+    add_products,
+    double_zeros,
+    fma,
+    subtract,
+    sum_of_lanes,
+)
 
 CHUNK = 128  # pixels that stay in the cache while every block of the scatter matrix reads them
 
@@ -116,35 +123,44 @@ def whiten(spectra: Array, panels: Array, norms: Array) -> None:
 
 
 @kernel
-def multiply(spectra: Array, count: int, panels: Array, products: Array) -> None:
-    """Multiply the first `count` spectra by a matrix that is laid out as `whiten` takes it.
-
-    `products` must have as many rows as `spectra`, and RUN columns for each panel.
-    """
-    x, w, out = start_of(spectra), start_of(panels), start_of(products)
-    width, outputs = spectra.shape[1], products.shape[1]
-    for first in range(0, count, ROWS):
-        for column in range(0, outputs, RUN):
-            low, high = _block(x, (first * width, width, 1), w, (column * width, RUN), width)
-            store(low, out, first * outputs + column, outputs)
-            store(high, out, first * outputs + column + LANES, outputs)
-
-
-@kernel
 def invert_factor(matrix: Array, inverse: Array, least: float) -> None:
     """Compute the inverse of the Cholesky factor of `matrix`, overwriting `matrix` on the way.
 
-    `inverse` must start as the identity, and receives the result. `least` is a lower bound on the
-    matrix's eigenvalues.
+    Both are padded to a multiple of RUN. `inverse` must start as the identity, and receives the
+    result. `least` is a lower bound on the matrix's eigenvalues.
     """
-    for k in range(len(matrix)):
-        pivot = max(matrix[k, k], least)
-        for row in range(k + 1, len(matrix)):
-            ratio = matrix[k, row] / pivot
-            _subtract_multiple(matrix[row, row:], ratio, matrix[k, row:])
-            _subtract_multiple(inverse[row, : k + 1], ratio, inverse[k, : k + 1])
-        for column in range(k + 1):
-            inverse[k, column] /= np.sqrt(pivot)
+    size, upper, lower = len(matrix), start_of(matrix), start_of(inverse)
+    for first in range(0, size, ROWS):
+        # Take all the finished rows off the next ROWS rows, and then finish those one by one.
+        for column in range(first // RUN * RUN, size, RUN):
+            _subtract_rows(upper, upper, size, 0, first, column)
+        for column in range(0, first, RUN):
+            _subtract_rows(upper, lower, size, column, first, column)
+        for k in range(first, first + ROWS):
+            scale = 1 / np.sqrt(max(matrix[k, k], least))
+            for column in range(k, size):
+                matrix[k, column] *= scale
+            for column in range(k + 1):
+                inverse[k, column] *= scale
+            for row in range(k + 1, first + ROWS):
+                _subtract_multiple(matrix[row, row:], matrix[k, row], matrix[k, row:])
+                _subtract_multiple(inverse[row, : k + 1], matrix[k, row], inverse[k, : k + 1])
+
+
+@inlined
+def _subtract_rows(
+    factor: Pointer, target: Pointer, size: int, top: int, first: int, column: int
+) -> None:
+    """Subtract multiples of the rows from `top` to `first` from the block at (first, column).
+
+    The multiples are in the columns of `factor` from `first` on.
+    """
+    low, high = _block(
+        factor, (top * size + first, 1, size), target, (top * size + column, size), first - top
+    )
+    to = first * size + column
+    store(subtract(load(ROWS, target, to, size), low), target, to, size)
+    store(subtract(load(ROWS, target, to + LANES, size), high), target, to + LANES, size)
 
 
 @inlined

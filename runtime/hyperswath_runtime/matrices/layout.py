@@ -4,27 +4,18 @@ Float32 is not precise enough. Only the ridge on its diagonal keeps a window's c
 singular, so a rounding error of 1e-7 grows to over 1e-4 in the energy.
 """
 
-import math
-
 import numpy as np
 
 from hyperswath_core.arrays import Array
+from hyperswath_runtime.simd.arrays import aligned
 from hyperswath_runtime.simd.jit import kernel
 from hyperswath_runtime.simd.machine import RUN
 
 SLACK = 32  # zero pixels after a tile, because the kernels read whole blocks
-CACHE_LINE = 64  # bytes
 
 
 def padded(bands: int) -> int:
     return -(-bands // RUN) * RUN
-
-
-def aligned(*shape: int, dtype: type = np.float64) -> Array:
-    """Return an empty array that starts on a cache line."""
-    room: Array = np.empty(math.prod(shape) + CACHE_LINE, dtype)
-    start = -room.ctypes.data % CACHE_LINE // room.itemsize
-    return room[start : start + math.prod(shape)].reshape(shape)
 
 
 def lay_out(values: Array, down: Array, across: Array, origin: Array) -> tuple[Array, Array]:

@@ -1,6 +1,7 @@
 """Whitening spectra by a background's covariance."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -20,10 +21,8 @@ class Whitening:
     """
 
     mean: Array
-    panels: Array  # the matrix, as `whiten` takes it
+    matrix: Array  # lower triangular
     ridge: float
-    logdet: float
-    inverse_trace: float
 
     @classmethod
     def of(cls, background: BackgroundStats, share: float) -> "Whitening":
@@ -34,8 +33,20 @@ class Whitening:
         scale = np.trace(background.covariance) / bands or 1e-6 * np.square(background.mean).mean()
         ridge = share * float(scale or 1)
         inverse = inverse_factor(background.covariance + ridge * np.eye(bands), ridge)
-        logdet = -2 * np.log(inverse.diagonal()).sum()
-        return cls(background.mean, as_panels(inverse), ridge, logdet, np.square(inverse).sum())
+        return cls(background.mean, inverse, ridge)
+
+    @cached_property
+    def panels(self) -> Array:
+        """The matrix, as `whiten` takes it."""
+        return as_panels(self.matrix)
+
+    @cached_property
+    def logdet(self) -> float:
+        return float(-2 * np.log(self.matrix.diagonal()).sum())
+
+    @cached_property
+    def inverse_trace(self) -> float:
+        return float(np.square(self.matrix).sum())
 
     def apply(self, spectra: Array, valid: Array) -> Array:
         """Whiten a tile from `lay_out` in place, and return a map of its squared lengths."""
@@ -43,7 +54,10 @@ class Whitening:
         whiten(spectra, self.panels, norms)
         return norms.reshape(valid.shape)
 
-    def of_rows(self, rows: Array) -> tuple[Array, Array]:
-        """Whiten (pixels, bands). Return them in the kernels' layout, and their squared lengths."""
-        spectra, valid = lay_out_rows(rows, self.mean)
+    def of_rows(self, rows: Array, origin: Array | None = None) -> tuple[Array, Array]:
+        """Whiten (pixels, bands). Return them in the kernels' layout, and their squared lengths.
+
+        `origin` is subtracted from them first. By default it is the mean.
+        """
+        spectra, valid = lay_out_rows(rows, self.mean if origin is None else origin)
         return spectra, self.apply(spectra, valid)[0]

@@ -54,6 +54,14 @@ def start_of(_: Any, array: Any) -> Any:
     return types.CPointer(array.dtype)(array), generate
 
 
+@intrinsic
+def address_of(_: Any, pointer: Any) -> Any:
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        return builder.ptrtoint(arguments[0], LONG)
+
+    return types.int64(pointer), generate
+
+
 def _slots(builder: Any, pointer: Any, at: Any, step: Any, kind: Vectors) -> list[Any]:
     starts = (builder.add(at, builder.mul(step, LONG(i))) for i in range(kind.count))
     return [builder.bitcast(builder.gep(pointer, [i]), kind.register.as_pointer()) for i in starts]

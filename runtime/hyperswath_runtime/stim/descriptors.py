@@ -12,8 +12,9 @@ from numpy.typing import ArrayLike
 
 from hyperswath_core.arrays import Array
 from hyperswath_core.sensor.calibration import Calibration
-from hyperswath_runtime.matrices.layout import aligned, lay_out
+from hyperswath_runtime.matrices.layout import lay_out
 from hyperswath_runtime.matrices.whitening import Whitening
+from hyperswath_runtime.simd.arrays import aligned
 from hyperswath_runtime.simd.jit import kernel
 from hyperswath_runtime.stim.gram_kernels import solve_windows
 from hyperswath_runtime.stim.scene_statistics import fit_background

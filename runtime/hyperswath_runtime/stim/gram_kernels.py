@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from hyperswath_core.arrays import Array
-from hyperswath_runtime.matrices.layout import aligned
+from hyperswath_runtime.simd.arrays import aligned
 from hyperswath_runtime.simd.jit import inlined, kernel
 from hyperswath_runtime.simd.machine import DOUBLE_LANES as LANES
 from hyperswath_runtime.simd.memory import Pointer, load, start_of, store

@@ -8,8 +8,9 @@ from hyperswath_core.arrays import Array
 from hyperswath_core.scenes.background import MAD_TO_SIGMA, BackgroundStats
 from hyperswath_runtime.matrices.algebra import symmetric
 from hyperswath_runtime.matrices.kernels import CHUNK, add_scatter, pool_moments
-from hyperswath_runtime.matrices.layout import aligned, lay_out, padded
+from hyperswath_runtime.matrices.layout import lay_out, padded
 from hyperswath_runtime.matrices.whitening import Whitening
+from hyperswath_runtime.simd.arrays import aligned
 from hyperswath_runtime.stim.tiled_cube import Tile, TiledCube
 
 SAMPLE_PIXELS = 1 << 16

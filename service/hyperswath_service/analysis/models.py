@@ -10,12 +10,12 @@ import onnx
 
 from hyperswath_core.arrays import Array
 from hyperswath_core.errors import InputError
-from hyperswath_core.model.model import Model
+from hyperswath_core.model.model import Model, TeacherGraph
 from hyperswath_core.sensor.bands import Bands
-from hyperswath_runtime.adaptation.context import adapted_halo
 from hyperswath_runtime.adaptation.fitting import adapter_of
 from hyperswath_runtime.adaptation.flight import Flight
 from hyperswath_runtime.adaptation.scorer import AdaptedScorer, FrozenScorer
+from hyperswath_runtime.context.scored_tiles import context_halo
 from hyperswath_runtime.detector import Detector
 from hyperswath_service.buffer.tile import UNKNOWN_BANDS, Margin, Tile
 from hyperswath_service.refusal import Refusal
@@ -52,8 +52,7 @@ class ModelStore:
     def add(self, model: Model) -> None:
         """Check that the model's Context Mode reproduces its test vectors, and then keep it."""
         try:
-            teachers = [model.teacher, *([model.adaptation.teacher] if model.adaptation else [])]
-            if any(_reads_files(onnx.load_from_string(each.graph)) for each in teachers):
+            if any(_reads_files(onnx.load_from_string(each.graph)) for each in _teachers(model)):
                 raise InputError("its graph refers to other files")
             detector = _detector(model, UNKNOWN_BANDS, 1)
             detector.context(line := model.vectors["pixel"].inputs[None])
@@ -118,8 +117,11 @@ class ModelStore:
 
 def context_margin(model: Model) -> Margin:
     """Return the margin of neighbouring pixels that the model's Context Mode needs."""
-    adapted = adapted_halo(model) if model.adaptation else 0
-    return Margin(max(model.teacher.halo, adapted), model.teacher.stride)
+    return Margin(max(context_halo(model, x) for x in _teachers(model)), model.teacher.stride)
+
+
+def _teachers(model: Model) -> list[TeacherGraph]:
+    return [model.teacher, *([model.adaptation.teacher] if model.adaptation else [])]
 
 
 def _detector(model: Model, bands: Bands, threads: int) -> Detector:

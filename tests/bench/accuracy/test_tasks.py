@@ -16,7 +16,7 @@ from hyperswath_core.scenes.envi_writer import envi_writer
 from hyperswath_runtime.detections.record import Detection
 from hyperswath_train.recipes import DEFAULT, RECIPES
 
-SHORT = replace(DEFAULT, epochs=15, warm_up_epochs=5)
+SHORT = replace(DEFAULT, teacher_steps=180, student_steps=500)
 PLACES = np.array([(0, 1), (10, 30), (30, 10), (48, 48)])
 
 

@@ -1,5 +1,7 @@
 """What adaptation finds when the light, the ground or the camera is not the training flight's."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -9,6 +11,7 @@ from hyperswath_core.sensor.bands import Bands
 from hyperswath_core.sensor.calibration import Calibration
 from hyperswath_runtime.adaptation.blocks import block_lines
 from hyperswath_runtime.adaptation.record import FLOODED, NOT_ADAPTED
+from hyperswath_runtime.adaptation.stretches import EARLY_FITS
 from support.adaptation import found_and_false, relit
 
 BLOCK = block_lines(83)
@@ -44,7 +47,7 @@ def target_counts(model, flight):
 def test_targets_are_found_in_other_light(detector, long_flight, mode):
     counts = relit(long_flight)[: 2 * BLOCK]
     found, false = found_and_false(long_flight, flag(detector, counts, mode=mode))
-    frozen, _ = found_and_false(long_flight, flag(detector, counts, mode=mode, frozen=True))
+    frozen, _ = found_and_false(long_flight, flag(detector, counts, frozen=True))
     assert found > max(0.8, frozen + 0.2)
     assert false < 2e-3
     assert not warnings(detector, counts)
@@ -171,6 +174,50 @@ def test_other_bands_are_resampled_and_then_adapted_to(adaptive_model, mode):
     found, false = found_and_false(other, flag(detector, relit(other), mode=mode))
     assert found > 0.7
     assert false < 2e-3
+
+
+@pytest.mark.parametrize("mode", ["pixel", "context"])
+def test_bands_that_the_model_leaves_out_change_nothing(adaptive_model, reflectance, mode):
+    used, vectors = np.arange(40) * 3 // 2 + 1, adaptive_model.vectors["pixel"]
+
+    def widened(spectra):
+        wide = np.full((*spectra.shape[:-1], 62), 77, "f4")
+        wide[..., used] = spectra
+        return wide
+
+    model = replace(
+        adaptive_model,
+        bands=Bands(),
+        student=replace(adaptive_model.student, bands=62, used=used),
+        vectors=adaptive_model.vectors
+        | {"pixel": replace(vectors, inputs=widened(vectors.inputs))},
+    )
+    found = Flight(Detector(model), widened(0.5 * reflectance)).score(mode)
+    wanted = Flight(Detector(adaptive_model), 0.5 * reflectance).score(mode)
+    for ours, theirs in zip(found, wanted, strict=True):
+        np.testing.assert_array_equal(ours, theirs)
+
+
+def states_in(detector, counts):
+    return {scorer for _, scorer in Flight(detector, counts).scorers(slice(0, len(counts)))}
+
+
+def test_steady_ground_needs_few_fits(detector, long_flight):
+    counts = np.tile(long_flight.counts[: 14 * BLOCK], (8, 1, 1))
+    assert len(states_in(detector, counts)) <= len(EARLY_FITS) + 2
+
+
+def test_ground_that_keeps_returning_needs_no_new_fits(detector, long_flight):
+    pair = relit(long_flight, 0.5, 0, slice(3 * BLOCK, None))[: 6 * BLOCK]
+    short, long = (len(states_in(detector, np.tile(pair, (n, 1, 1)))) for n in (3, 7))
+    assert long <= short + 1
+
+
+def test_a_change_of_light_too_small_to_be_a_jump_is_followed_soon(detector, long_flight):
+    dimmer = relit(long_flight, 0.85, 0)[: 14 * BLOCK]
+    counts = np.concatenate([*[long_flight.counts[: 12 * BLOCK]] * 2, dimmer])
+    before, after = (gains_at(detector, counts, n * BLOCK) for n in (23, 34))
+    assert after / before == pytest.approx(1 / 0.85, rel=0.05)
 
 
 def test_the_back_ends_agree(detector, long_flight):

@@ -9,6 +9,8 @@ from hyperswath import Detector, Flight
 from hyperswath_core.sensor.calibration import Calibration
 from hyperswath_runtime.adaptation.blocks import block_lines
 from hyperswath_runtime.adaptation.live import LiveAdaptation
+from hyperswath_runtime.adaptation.schedule import REACH
+from hyperswath_runtime.adaptation.stretches import PERIOD
 from support.adaptation import relit
 
 BLOCK = block_lines(83)
@@ -62,6 +64,8 @@ def test_any_cuts_and_gaps_give_the_scores_of_the_file(
 
 def test_a_flight_past_the_schedules_reach_gives_the_scores_of_the_file(detector, long_flight):
     counts = np.concatenate([long_flight.counts, relit(long_flight, lines=slice(5 * BLOCK + 77))])
+    counts = np.tile(counts, (4, 1, 1))
+    assert len(counts) > (REACH + PERIOD // 2) * BLOCK
     scores = streamed(detector, counts, list(range(100, len(counts), 100)), (), 0)
     np.testing.assert_array_equal(scores, Flight(detector, counts).score()[0])
 

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from hyperswath_core.model.thresholds import RATES
 from hyperswath_core.scenes.background import BackgroundStats
 from hyperswath_runtime.adaptation.gains import GainFitter
-from hyperswath_runtime.adaptation.second_stage import Likeness
 from hyperswath_runtime.adaptation.tail import fit_tail
 from hyperswath_runtime.matrices.algebra import scatter, solve
+from hyperswath_runtime.matrices.likeness import Likeness
 from hyperswath_runtime.matrices.whitening import Whitening
 
 

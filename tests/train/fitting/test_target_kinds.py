@@ -16,8 +16,10 @@ from hyperswath_train.evaluation.metrics import auc
 from hyperswath_train.recipes import DEFAULT, PAPER
 
 KINDS = ("alike", "unlike", "patch")
-SHORT = replace(DEFAULT, epochs=15, warm_up_epochs=5)
-BRIEF = replace(DEFAULT, epochs=2, warm_up_epochs=1)  # where the student's quality is not the point
+SHORT = replace(DEFAULT, teacher_steps=180, student_steps=500)
+BRIEF = replace(
+    DEFAULT, teacher_steps=24, student_steps=24
+)  # where the student's quality is not the point
 BANDS = 20
 SIGNATURE = 0.12 * np.sin(np.arange(BANDS))
 

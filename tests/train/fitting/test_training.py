@@ -15,11 +15,11 @@ from hyperswath_core.scenes.simulator import CLASSES, simulate_flight
 from hyperswath_core.sensor.calibration import Calibration
 from hyperswath_train.build import build_model
 from hyperswath_train.evaluation.metrics import auc
+from hyperswath_train.networks.hypergraph_teacher import Teacher
 from hyperswath_train.networks.student import StudentNet
-from hyperswath_train.networks.teacher import Teacher
 from hyperswath_train.recipes import DEFAULT, PAPER
 
-SHORT = replace(DEFAULT, epochs=15, warm_up_epochs=5)
+SHORT = replace(DEFAULT, teacher_steps=180, student_steps=500)
 SHORT_PAPER = replace(PAPER, epochs=8, warm_up_epochs=2)
 
 
@@ -71,7 +71,7 @@ def test_the_same_seed_gives_the_same_file(planted, recipe, tmp_path):
 
 
 def test_the_paper_recipe_has_table_2s_size_and_learns(planted):
-    assert sum(p.numel() for p in StudentNet(64, 1, PAPER).parameters()) == 16_897
+    assert sum(p.numel() for p in StudentNet(64, 1, PAPER.student_units).parameters()) == 16_897
     learned = sum(p.numel() for p in Teacher(64, 1, PAPER).parameters() if p.requires_grad)
     assert learned == pytest.approx(46_000, rel=0.01)
     assert ranks(train(*planted, replace(PAPER, epochs=40, warm_up_epochs=10)), *planted)[-1] < 12

@@ -145,5 +145,5 @@ def test_the_bag_loss_has_a_gradient_where_probabilities_round_to_one():
 def test_a_flat_bag_far_from_the_mean_stays_flat_in_fp32_beside_invalid_pixels():
     valid = (torch.arange(25) % 5 < 3).float().reshape(1, 25, 1)
     x = 100 * uniform(0, 1, 1, 200).float() * valid
-    apart = hypergraphs.relative(hypergraphs.squared_distances(x, valid), valid)
+    apart = hypergraphs.squared_distances(x, valid)
     assert (apart * valid * valid.mT).max() < 1e-4

@@ -16,7 +16,6 @@ from hyperswath_train.data.pixels import TrainingPixels
 class Batch:
     """The bags of one training step, with the positive ones first."""
 
-    positives: Tensor  # the indices of the drawn bags among all the positive bags
     x: Tensor  # (bags, pixels, bands), standardised; zero where invalid
     valid: Tensor  # (bags, pixels, 1)
     labels: Tensor  # (bags, classes)
@@ -59,7 +58,6 @@ class Batches:
         )
         valid = self.valid[chosen]
         return Batch(
-            positives,
             self.x[self.indices[chosen]] * valid,
             valid,
             self.labels[chosen],

@@ -1,4 +1,4 @@
-"""Implants: made-up spectra with known labels, which teach the student what a few points cannot.
+"""Implants: made-up spectra with known labels, which teach the networks what a few points cannot.
 
 A positive implant is a likely target pixel mixed into a host, which is a background pixel from
 elsewhere. Negative implants range well beyond the training scene, because false alarms come from
@@ -38,8 +38,9 @@ class Implants:
         kind: TargetKind,
     ) -> None:
         self.kind, self.least_cover = kind, LEAST_PATCH_COVER if kind == "patch" else LEAST_COVER
-        self.mean, self.transform, self.labels = mean, transform, labels
-        device = mean.device
+        self.mean, self.transform, device = mean, transform, mean.device
+        # (classes, pixels of the positive bags): how often each serves as the target
+        self.odds = (labels.T[..., None] * separation.weight.to(device)).flatten(1)
         self.background = pixels.spectra[separation.clean].to(device)
         self.targets = pixels.spectra[pixels.bags].to(device)
         self.local = separation.local.to(device)
@@ -48,15 +49,11 @@ class Implants:
         self.curves = torch.cos(math.pi * terms * along) / (1 + terms)
         self.curves /= (1 / (1 + terms)).norm()
 
-    def draw(self, weight: Tensor) -> tuple[Tensor, Tensor]:
-        """Return standardised positives, (classes, count, bands), and negatives, (count, bands).
-
-        `weight`, (positive bags, 25), says how often each pixel serves as the target.
-        """
-        classes = self.labels.shape[1]
-        odds = (self.labels.T[..., None] * weight).flatten(1)
+    def draw(self) -> tuple[Tensor, Tensor]:
+        """Return standardised positives, (classes, count, bands), and negatives, (count, bands)."""
+        classes = len(self.odds)
         first, second = (
-            torch.multinomial(odds, 2 * POSITIVES, True)
+            torch.multinomial(self.odds, 2 * POSITIVES, True)
             .reshape(classes, 2, -1)
             .transpose(0, 1)
             .flatten(1)

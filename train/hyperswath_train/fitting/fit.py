@@ -22,23 +22,22 @@ from hyperswath_train.data.marked_targets import MarkedTargets, TargetSpectra, t
 from hyperswath_train.data.pixels import TrainingPixels
 from hyperswath_train.data.separation import TargetSeparation, separate
 from hyperswath_train.data.target_kinds import INPUT_RIDGE, as_patch, kind_of
-from hyperswath_train.fitting.loop import Trainer
-from hyperswath_train.networks.context import ContextNet
-from hyperswath_train.networks.sliding_context import SlidingContextNet
+from hyperswath_train.fitting.distillation import distil, train_teacher
+from hyperswath_train.fitting.hypergraph_loop import Trainer
+from hyperswath_train.networks.hypergraph_context import ContextNet
+from hyperswath_train.networks.neighbours import NeighbourNet
 from hyperswath_train.networks.student import fold
-from hyperswath_train.recipes import Recipe, recipe_for_kind
+from hyperswath_train.recipes import EnsembleRecipe, Recipe
 from hyperswath_train.vectors import length
-
-# Background bags that set the evidence below which Context Mode skips its hypergraph network.
-FLOOR_BAGS = 400
 
 
 @dataclass(frozen=True, eq=False)
 class FittedNetworks:
     """The trained networks, with the intermediate results that assembling a model needs."""
 
+    recipe: Recipe
     student: Student
-    context: ContextNet
+    context: ContextNet | NeighbourNet
     background: BackgroundStats
     guess: FirstGuess
     separation: TargetSeparation
@@ -58,52 +57,53 @@ def fit(
 
     `bands` is the number of bands in the first scene, unused ones included.
     """
+    implanting = isinstance(recipe, EnsembleRecipe)
     with _reproducible(seed, device):
         pixels = TrainingPixels.of(bags)
         guess = first_guess(bags, pixels)
         separation = separate(bags, pixels, guess)
         marked = [MarkedTargets.of(bags, guess, separation, k) for k in range(len(bags.classes))]
         # The other kinds change how the input is whitened, which all classes share.
-        kind = kind_of(bags, pixels, marked[0]) if recipe.implants and len(marked) == 1 else "alike"
+        kind = kind_of(bags, pixels, marked[0]) if implanting and len(marked) == 1 else "alike"
         if kind == "patch":
             separation = as_patch(bags, pixels, guess, separation, marked[0])
-        recipe = recipe_for_kind(recipe, kind)
-        usable = separation.clean if recipe.implants else pixels.outside
+        usable = separation.clean if implanting else pixels.outside
         if usable.sum() < LEAST_BACKGROUND:
             raise InputError("Nearly all of the scene looks like the target; add some background.")
         background, ground = pixels.background(usable), pixels.sample(usable)
         transform = _input_transform(background, ground, recipe, kind)
         targets = [target_spectra(of_class, kind, background, ground) for of_class in marked]
-        target_distance = _median_distance(targets[0].marked, background, transform)
         mean = background.mean.astype(np.float32)
         as_tensor = partial(torch.tensor, dtype=torch.float32, device=device)
         affine = as_tensor(mean), as_tensor(transform)
         x = (pixels.spectra.to(device) - affine[0]) @ affine[1]
-        chances = guess.pick.sum(1) * (guess.trust if recipe.implants else 1)
+        chances = guess.pick.sum(1) * (guess.trust if implanting else 1)
         batches = Batches(bags, pixels, x, usable, chances, recipe.batch_bags)
-        labels = torch.from_numpy(bags.labels).to(device)
-        implants = Implants(pixels, separation, labels, *affine, kind) if recipe.implants else None
-        trainer = Trainer(recipe, batches, implants, separation, target_distance)
-        trainer.run(len(set(bags.groups)), progress)
-        networks = trainer.teacher.cpu().eval(), trainer.student.cpu().eval()
-        if recipe.builds_on_student:
-            sample = pixels.negatives[:FLOOR_BAGS]
-            background_bags = x[sample].cpu() * usable[sample][..., None]
-            context: ContextNet = SlidingContextNet(
-                *networks, mean, transform, separation.filters, background_bags
+        context: ContextNet | NeighbourNet
+        if isinstance(recipe, EnsembleRecipe):
+            implants = Implants(
+                pixels, separation, torch.from_numpy(bags.labels).to(device), *affine, kind
             )
+            distance = _median_distance(targets[0].marked, background, transform)
+            teacher = train_teacher(recipe.for_kind(kind), batches, implants, distance, progress)
+            net, directions = distil(recipe, teacher, implants)
+            transform = transform @ directions.double().cpu().numpy()
+            context = NeighbourNet(kind, separation.spill)
         else:
-            context = ContextNet(*networks, mean, transform)
-    student = fold(trainer.student, bands, bags.used, mean, transform)
+            trainer = Trainer(recipe, batches)
+            trainer.run(len(set(bags.groups)), progress)
+            net = trainer.student.cpu()
+            context = ContextNet(trainer.teacher.cpu(), net, mean, transform)
+    student = fold(net, bands, bags.used, mean, transform)
     context.eval().requires_grad_(False)
-    return FittedNetworks(student, context, background, guess, separation, kind, targets)
+    return FittedNetworks(recipe, student, context, background, guess, separation, kind, targets)
 
 
 def _input_transform(
     background: BackgroundStats, ground: Array, recipe: Recipe, kind: TargetKind
 ) -> Array:
     """Return the matrix that turns `spectra - background.mean` into the networks' input."""
-    if not recipe.whiten:
+    if not (isinstance(recipe, EnsembleRecipe) and recipe.whiten):
         deviation = np.sqrt(background.covariance.diagonal())
         return np.diag(1 / np.where(deviation > 0, deviation, deviation.max()))
     whitener = background.whitener(INPUT_RIDGE[kind])

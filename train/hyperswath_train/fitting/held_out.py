@@ -1,13 +1,14 @@
 """Fits both modes' thresholds on the background that training did not see."""
 
+from collections.abc import Callable
+
 import numpy as np
 import torch
 
 from hyperswath_core.arrays import Array, spans
-from hyperswath_core.model.model import Mode
 from hyperswath_core.model.thresholds import Thresholds
 from hyperswath_runtime.backends.base import Backend
-from hyperswath_runtime.context_mode import ContextMode
+from hyperswath_runtime.context.tiling import TileScorer
 from hyperswath_train.data.bags import Bags
 from hyperswath_train.fitting.fit import FittedNetworks
 from hyperswath_train.recipes import BAG_PIXELS, BAG_SIDE
@@ -18,44 +19,44 @@ BAGS_AT_ONCE = 10
 MOST_SET_ASIDE = 0.25
 
 
-def fit_thresholds(
-    bags: Bags, fitted: FittedNetworks, pixel: Backend, context: ContextMode
-) -> dict[Mode, Thresholds]:
-    """Return the thresholds of Pixel Mode and of Context Mode.
+def pixel_thresholds(bags: Bags, fitted: FittedNetworks, pixel: Backend) -> Thresholds:
+    spectra = bags.held_out, bags.positives
+    return _fit(bags, fitted, lambda which, chosen: pixel.score([spectra[which][chosen]]))
+
+
+def context_thresholds(bags: Bags, fitted: FittedNetworks, context: TileScorer) -> Thresholds:
+    corners = bags.held_out_corners, bags.positive_corners
+    return _fit(
+        bags, fitted, lambda which, chosen: _in_context(bags, corners[which][chosen], context)
+    )
+
+
+def _fit(bags: Bags, fitted: FittedNetworks, score: Callable[[int, Array], Array]) -> Thresholds:
+    """Fit one mode's thresholds. `score` scores some of the held-out (0) or positive (1) bags.
 
     Bags that clearly hold an unmarked target are set aside, because that target would otherwise set
     the threshold.
     """
     clear = ~fitted.separation.is_target(torch.from_numpy(bags.held_out)).any(1).numpy()
     clear |= clear.mean() < 1 - MOST_SET_ASIDE
-    spectra, corners = bags.held_out[clear], bags.held_out_corners[clear]
-    valid = np.isfinite(spectra[..., 0])
+    valid = np.isfinite(bags.held_out[clear, :, 0])
     best = bags.best_of_each_group(fitted.guess.pick.sum(1).numpy())
-
-    def fit(background: Array, positives: Array) -> Thresholds:
-        peaks = np.where(bags.labels[best], np.nanmax(positives, 1), np.nan)
-        return Thresholds.fit(background[valid], np.nanmedian(peaks, 0))
-
-    return {
-        "pixel": fit(*(pixel.score([x]) for x in (spectra, bags.positives[best]))),
-        "context": fit(
-            *(_in_context(bags, x, context) for x in (corners, bags.positive_corners[best]))
-        ),
-    }
+    peaks = np.where(bags.labels[best], np.nanmax(score(1, best), 1), np.nan)
+    return Thresholds.fit(score(0, clear)[valid], np.nanmedian(peaks, 0))
 
 
-def _in_context(bags: Bags, corners: Array, context: ContextMode) -> Array:
+def _in_context(bags: Bags, corners: Array, context: TileScorer) -> Array:
     """Return Context Mode's scores, (bags, 25, classes), for the bags at these corners."""
     parts = spans(len(corners), BAGS_AT_ONCE)
     return np.concatenate([_one_tile(bags, corners[part], context) for part in parts])
 
 
-def _one_tile(bags: Bags, corners: Array, context: ContextMode) -> Array:
+def _one_tile(bags: Bags, corners: Array, context: TileScorer) -> Array:
     """Score the bags as one tile, in which they are stacked one under another.
 
     Each bag comes with its halo, the border of extra pixels that Context Mode needs.
     """
-    halo = context.teacher.halo
+    halo = context.halo
     side = BAG_SIDE + 2 * halo
     windows = bags.training_scenes.cut(corners - [0, halo, halo], side)
     scores = context.score_tile(np.concatenate(windows))

@@ -12,7 +12,7 @@ from hyperswath_core.model.thresholds import Thresholds
 from hyperswath_runtime.backends.base import Backend
 from hyperswath_train.data.bags import BAG_OFFSETS, Bags
 from hyperswath_train.data.first_guess import FirstGuess
-from hyperswath_train.recipes import Recipe
+from hyperswath_train.recipes import EnsembleRecipe, Recipe
 
 LEAST_TRUST = 0.5  # a point that the first guess trusts less than this is reported as doubtful
 DOUBTFUL_RATE = 1e-2  # a pick under the threshold for this false-alarm rate was not learned
@@ -30,7 +30,11 @@ def pick_targets(
     """Return each point's pick, and each class's mean spectrum over the picks not in doubt."""
     class_ids = bags.labels.argmax(1)
     scores = pixel.score([bags.positives])[np.arange(len(class_ids)), :, class_ids]
-    merit = guess.pick.numpy() if recipe.implants else np.nan_to_num(scores, nan=-np.inf)
+    merit = (
+        guess.pick.numpy()
+        if isinstance(recipe, EnsembleRecipe)
+        else np.nan_to_num(scores, nan=-np.inf)
+    )
     best = bags.best_of_each_group(merit.max(1))
     pixel_ids, floors, picks = merit[best].argmax(1), thresholds.at(DOUBTFUL_RATE), []
     for bag, index in zip(best, pixel_ids, strict=True):

@@ -59,15 +59,8 @@ def spectral_incidence(distances: Tensor, valid: Tensor, neighbours: int, sigma_
     `distances` are the squared distances between embeddings.
     """
     weights = _gaussian(distances, sigma_h)
-    if neighbours < BAG_PIXELS - 1:
-        weights = weights * nearest(distances + 1e30 * (1 - _row(valid)), neighbours)
+    weights = weights * nearest(distances + 1e30 * (1 - _row(valid)), neighbours)
     return _isolate_invalid(weights, valid)
-
-
-def relative(distances: Tensor, valid: Tensor) -> Tensor:
-    """Divide the distances by their mean over each bag's pairs of valid pixels."""
-    total = _row(valid) @ distances @ valid
-    return distances / (total / valid.sum(-2, keepdim=True).clamp(min=1) ** 2 + 1e-3)
 
 
 def propagation(incidence: Tensor) -> Tensor:

@@ -10,7 +10,7 @@ import math
 import torch
 from torch import Tensor
 
-from hyperswath_train.recipes import Recipe
+from hyperswath_train.recipes import HypergraphRecipe
 
 DELTA = 1e-4  # added to each confidence, so that no pixel's weight is zero (Eq. 28)
 EPSILON = 1e-4  # the probability that a bag with no target pixel is labelled positive
@@ -41,7 +41,11 @@ def gradient(
 
 
 def refine(
-    posterior: Tensor, laplacian: Tensor, valid: Tensor, labels: Tensor | None, recipe: Recipe
+    posterior: Tensor,
+    laplacian: Tensor,
+    valid: Tensor,
+    labels: Tensor | None,
+    recipe: HypergraphRecipe,
 ) -> Tensor:
     """Refine the posterior by gradient steps that are clipped to [0, 1] (Eq. 32).
 

@@ -1,6 +1,6 @@
 """The student network, which scores one spectrum, and its conversion to and from arrays.
 
-Its layers are those of the paper's Table 2.
+Its layers are those of the paper's Table 2, in any size.
 """
 
 import numpy as np
@@ -10,7 +10,6 @@ from torch.nn.functional import gelu
 
 from hyperswath_core.arrays import Array
 from hyperswath_core.model.student import NORM_EPSILON, Student
-from hyperswath_train.recipes import Recipe
 
 # Maps each parameter's name in the torch module to the field of `Student` that stores it.
 PARAMETERS = {
@@ -26,15 +25,15 @@ PARAMETERS = {
 
 
 class StudentNet(nn.Module):
-    def __init__(self, bands: int, classes: int, recipe: Recipe) -> None:
+    def __init__(
+        self, bands: int, classes: int, units: tuple[int, int], dropout: float = 0.0
+    ) -> None:
         super().__init__()
-        units = recipe.student_units
         self.first = nn.Linear(bands, units[0])
         self.norm = nn.LayerNorm(units[0], NORM_EPSILON)
-        self.dropout = nn.Dropout(recipe.dropout)
+        self.dropout = nn.Dropout(dropout)
         self.second = nn.Linear(*units)
         self.head = nn.Linear(units[1], classes)
-        nn.init.constant_(self.head.bias, recipe.output_bias)
 
     def forward(self, x: Tensor) -> Tensor:
         hidden = self.dropout(gelu(self.norm(self.first(x))))
@@ -58,7 +57,7 @@ def fold(net: StudentNet, bands: int, used: Array, mean: Array, transform: Array
 def unfold(student: Student) -> StudentNet:
     """Convert a `Student` back to a torch module, which takes `spectra[used] - mean`."""
     units = len(student.bias1), len(student.bias2)
-    net = StudentNet(len(student.used), student.classes, Recipe(student_units=units))
+    net = StudentNet(len(student.used), student.classes, units)
     net.load_state_dict({k: torch.tensor(getattr(student, v)) for k, v in PARAMETERS.items()})
     return net.eval().requires_grad_(False)
 

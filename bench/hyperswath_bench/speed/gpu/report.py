@@ -13,6 +13,7 @@ from importlib.metadata import distributions
 
 import numpy as np
 import torch
+from hyperswath_train.networks.context import ContextNet
 from torch.utils.flop_counter import FlopCounterMode
 
 from hyperswath_bench.speed.gpu import scoring_paths
@@ -30,7 +31,6 @@ from hyperswath_core.table import Table
 from hyperswath_runtime.backends.choice import CPU_ORDER
 from hyperswath_runtime.backends.gpu.driver import first_gpu
 from hyperswath_runtime.backends.gpu.requirements import GPU_ORDER, installed
-from hyperswath_train.networks.context import ContextNet
 from hyperswath_train.networks.student import reference_scores
 from hyperswath_train.recipes import BAG_SIDE
 

@@ -7,6 +7,8 @@ from functools import partial
 
 import numpy as np
 import torch
+from hyperswath_train.networks.context import ContextNet
+from hyperswath_train.networks.teacher import Teacher
 from torch import Tensor
 
 from hyperswath_bench.speed.workloads import random_model
@@ -21,9 +23,7 @@ from hyperswath_runtime.backends.gpu.graph_backend import Tensor as Buffer
 from hyperswath_runtime.backends.gpu.onnx_cuda import session_runner
 from hyperswath_runtime.backends.onnx_session import open_cuda_session
 from hyperswath_runtime.detector import Detector
-from hyperswath_train.networks.context import ContextNet
 from hyperswath_train.networks.student import unfold
-from hyperswath_train.networks.teacher import Teacher
 from hyperswath_train.recipes import BAG_SIDE, PAPER
 
 

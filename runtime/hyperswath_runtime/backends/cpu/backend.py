@@ -1,7 +1,7 @@
 """The Numba back end, which hands lines to the compiled kernel on several threads."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -12,9 +12,10 @@ from hyperswath_core.model.student import Student
 from hyperswath_core.sensor.calibration import Calibration
 from hyperswath_runtime.backends.base import BATCH_PIXELS, Backend
 from hyperswath_runtime.backends.cpu.lines_kernel import score_lines, scratch_size
-from hyperswath_runtime.backends.cpu.packing import Network, address, packed_affine
+from hyperswath_runtime.backends.cpu.packing import Network, packed_affine
 from hyperswath_runtime.backends.cpu.spectrum_kernel import score_spectrum
 from hyperswath_runtime.backends.cpu.tiles import JOB
+from hyperswath_runtime.simd.arrays import address, line_addresses
 from hyperswath_runtime.simd.memory import STORED_DTYPES
 
 PIXELS_PER_THREAD = 512  # scoring fewer pixels takes less time than waking another thread
@@ -96,20 +97,15 @@ class NumbaBackend(Backend):
         self, network: Network, parts: Sequence[Array], limits: tuple[float, float], scores: Array
     ) -> None:
         """Describe the parts in a JOB record, and run the kernel on it with one or more threads."""
-        line_addresses = np.concatenate(
-            [address(p) + p.strides[0] * np.arange(len(p)) for p in parts]
-        )
-        first = parts[0]
-        sizes = (address(line_addresses), len(line_addresses), first.shape[1], address(scores))
+        starts, first = line_addresses(parts), parts[0]
+        sizes = (address(starts), len(starts), first.shape[1], address(scores))
         layout = (STORED_DTYPES.index(first.dtype), first.itemsize, *_strides(first))
         job = np.array((0, *sizes, *layout, *limits), JOB)
-        helper_count = (
-            min(self.threads, len(line_addresses) * first.shape[1] // PIXELS_PER_THREAD) - 1
-        )
+        helper_count = min(self.threads, len(starts) * first.shape[1] // PIXELS_PER_THREAD) - 1
         # The job holds only raw addresses. Each helper thread also gets the arrays behind them,
         # which keeps those alive if this thread is interrupted.
         helpers = [
-            self._pool.submit(self._work, network, job, line_addresses, parts, scores)
+            self._pool.submit(self._work, network, job, starts, parts, scores)
             for _ in range(helper_count)
         ]
         self._work(network, job)
@@ -121,6 +117,12 @@ class NumbaBackend(Backend):
         if not hasattr(self._local, "scratch"):
             self._local.scratch = np.zeros(self._scratch_size, FLOAT32)
         score_lines(network.address, address(job), self._local.scratch)
+
+
+def spectra_scorer(student: Student) -> Callable[[Array], Array]:
+    """Return a function that scores calibrated (lines, samples, used bands) on one thread."""
+    backend = NumbaBackend(student.for_used_bands(), Calibration(), 1)
+    return lambda spectra: backend.score([spectra])
 
 
 def _strides(lines: Array) -> tuple[int, int]:

@@ -8,59 +8,29 @@ layer works on one tile, later data is prefetched into the cache.
 
 from typing import Any
 
-import numpy as np
-
 from hyperswath_core.arrays import Array
 from hyperswath_runtime.backends.cpu.formulas import gelu, if_valid, norm_scale, validity
 from hyperswath_runtime.backends.cpu.packing import network_at
 from hyperswath_runtime.backends.cpu.tiles import calibrate, job_at, tile_source, tile_start
+from hyperswath_runtime.simd.dense import dense
 from hyperswath_runtime.simd.jit import inlined, kernel
 from hyperswath_runtime.simd.machine import LANES, OUTPUTS, PARTS, TILE
 from hyperswath_runtime.simd.memory import (
     Pointer,
+    address_of,
     fetch_add,
     floats_at,
     load,
     longs_at,
-    prefetch,
+    start_of,
     store,
 )
-from hyperswath_runtime.simd.vectors import add_outer, filled, fma, multiply
+from hyperswath_runtime.simd.vectors import filled, fma, multiply
 
-BLOCK = PARTS * OUTPUTS
 BANDS_AT_ONCE = (
     48  # their inputs stay in the L1 cache while every unit of the first layer reads them
 )
 RUN_SAMPLES = 8 * TILE  # a thread takes this much of a line at a time
-
-
-@inlined
-def _dense(
-    inputs: Pointer,
-    terms: range,
-    count: int,
-    weights: Pointer,
-    outputs: Pointer,
-    first: int,
-    ahead: Any,
-) -> None:
-    """Add some of a layer's `count` terms to each of OUTPUTS units, starting at unit `first`.
-
-    `inputs` holds only those terms. `ahead` is None, or two addresses to prefetch, each with the
-    bytes by which it advances at every term.
-    """
-    at = first * (count + 1)
-    if terms.start:
-        sums = load(BLOCK, outputs, first * TILE, LANES)
-    else:
-        sums = add_outer(filled(BLOCK, 0.0), filled(PARTS, 1.0), weights, at)
-    at += (terms.start + 1) * OUTPUTS
-    for k in range(len(terms)):
-        if ahead is not None:
-            prefetch(ahead[0] + k * ahead[1], 2)
-            prefetch(ahead[2] + k * ahead[3], 2)
-        sums = add_outer(sums, load(PARTS, inputs, k * TILE, LANES), weights, at + k * OUTPUTS)
-    store(sums, outputs, first * TILE, LANES)
 
 
 @inlined
@@ -90,7 +60,7 @@ def _first_layer(
             into_row = 64 * (unit // OUTPUTS)
             stride = 0 if is_bip or into_row >= row_bytes else job.band_stride
             row = start + band * stride + 2 * row_bytes - 1 - into_row
-            _dense(
+            dense(
                 inputs,
                 bands,
                 net.inputs,
@@ -145,7 +115,7 @@ def scratch_size(bands: int, wide: int, narrow: int) -> int:
 def score_lines(network: int, job_address: int, scratch: Array) -> None:
     """Score tiles of the JOB at `job_address` until none is left. Threads may share one job."""
     net, job = network_at(network), job_at(job_address)
-    copy = (np.int64(scratch.ctypes.data) + 63) // 64 * 64
+    copy = (address_of(start_of(scratch)) + 63) // 64 * 64
     at = copy + 4 * (net.bands + LANES) * TILE
     inputs, at = floats_at(at), at + 4 * BANDS_AT_ONCE * TILE
     wide, at = floats_at(at), at + 4 * (net.wide + OUTPUTS) * TILE
@@ -160,6 +130,6 @@ def score_lines(network: int, job_address: int, scratch: Array) -> None:
             valid = _first_layer(net, job, line, sample, copy, inputs, wide)
             factor = multiply(_normalise(net, wide), valid)
             for unit in range(0, net.narrow, OUTPUTS):
-                _dense(wide, range(net.wide), net.wide, floats_at(net.tile2), narrow, unit, None)
+                dense(wide, range(net.wide), net.wide, floats_at(net.tile2), narrow, unit, None)
             scores = floats_at(job.scores + 4 * (line * job.samples + sample) * net.classes)
             _write_scores(net, narrow, factor, row, scores, min(TILE, job.samples - sample))

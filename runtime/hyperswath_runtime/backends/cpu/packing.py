@@ -5,8 +5,9 @@ import numpy as np
 from hyperswath_core.arrays import Array
 from hyperswath_core.model.student import Student
 from hyperswath_core.sensor.calibration import Calibration
-from hyperswath_runtime.matrices.layout import aligned
-from hyperswath_runtime.simd.machine import LANES, OUTPUTS, TILE
+from hyperswath_runtime.simd.arrays import address, aligned_floats, with_zero_rows
+from hyperswath_runtime.simd.dense import in_blocks
+from hyperswath_runtime.simd.machine import LANES, TILE
 from hyperswath_runtime.simd.memory import viewer
 
 SPECTRUM_PARTS = 4
@@ -26,10 +27,6 @@ NETWORK = np.dtype(
 network_at = viewer(NETWORK)
 
 
-def address(array: Array) -> int:
-    return int(array.__array_interface__["data"][0])
-
-
 class Network:
     """The packed arrays and their NETWORK record. `address` is valid while this object lives."""
 
@@ -39,16 +36,16 @@ class Network:
         first -= first.mean(0)  # folds LayerNorm's subtraction of the mean into the weights
         second = np.column_stack([student.bias2, student.weight2])
         floats = {
-            "mean": _padded(student.mean, LANES),
-            "gain": _padded(student.gain, SPECTRUM_OUTPUTS),
-            "shift": _padded(student.shift, SPECTRUM_OUTPUTS),
+            "mean": with_zero_rows(student.mean, LANES),
+            "gain": with_zero_rows(student.gain, SPECTRUM_OUTPUTS),
+            "shift": with_zero_rows(student.shift, SPECTRUM_OUTPUTS),
             "layer3": np.column_stack([student.bias3, student.weight3]),
-            "tile1": _blocks(first, OUTPUTS),
-            "tile2": _blocks(second, OUTPUTS),
-            "spectrum1": _blocks(first, SPECTRUM_OUTPUTS),
-            "spectrum2": _blocks(second, SPECTRUM_OUTPUTS),
+            "tile1": in_blocks(first),
+            "tile2": in_blocks(second),
+            "spectrum1": in_blocks(first, SPECTRUM_OUTPUTS),
+            "spectrum2": in_blocks(second, SPECTRUM_OUTPUTS),
         }
-        self._arrays = {name: _aligned(array) for name, array in floats.items()}
+        self._arrays = {name: aligned_floats(array) for name, array in floats.items()}
         self._arrays["affine"] = affine
         self._arrays["used"] = np.array(student.used, np.int64)
         values = {name: address(array) for name, array in self._arrays.items()} | {
@@ -69,22 +66,5 @@ def packed_affine(calibration: Calibration, used: Array) -> Array:
     The shape is (groups of TILE samples, used bands, 2, TILE). The gain comes before the offset.
     """
     pairs = np.stack(calibration.affine(used), axis=-1, dtype=np.float32)
-    pairs = _padded(pairs, TILE) if calibration.samples else pairs.repeat(TILE, 0)
-    return _aligned(pairs.reshape(-1, TILE, *pairs.shape[1:]).transpose(0, 2, 3, 1))
-
-
-def _blocks(layer: Array, outputs: int) -> Array:
-    """Split a layer into blocks of `outputs` units, as (blocks, bias then inputs, outputs)."""
-    return _padded(layer, outputs).reshape(-1, outputs, layer.shape[1]).transpose(0, 2, 1)
-
-
-def _padded(array: Array, multiple: int) -> Array:
-    return np.concatenate(
-        [array, np.zeros((-len(array) % multiple, *array.shape[1:]), array.dtype)]
-    )
-
-
-def _aligned(array: Array) -> Array:
-    copy = aligned(*array.shape, dtype=np.float32)
-    copy[...] = array
-    return copy
+    pairs = with_zero_rows(pairs, TILE) if calibration.samples else pairs.repeat(TILE, 0)
+    return aligned_floats(pairs.reshape(-1, TILE, *pairs.shape[1:]).transpose(0, 2, 3, 1))

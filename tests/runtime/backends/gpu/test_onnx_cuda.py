@@ -11,7 +11,7 @@ from hyperswath_runtime.backends import onnx_session
 from hyperswath_runtime.backends.gpu.requirements import installed
 from hyperswath_runtime.backends.onnx_runtime import OnnxBackend
 from hyperswath_runtime.backends.onnx_session import CUDA, open_cuda_session
-from hyperswath_runtime.context_mode import ContextMode
+from hyperswath_runtime.context.tiling import ContextMode
 from support.gpu import engine_class, on_gpu
 
 CPU = "CPUExecutionProvider"

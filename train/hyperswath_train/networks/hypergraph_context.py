@@ -11,10 +11,10 @@ from torch import Tensor, nn
 from torch.nn.functional import softplus
 
 from hyperswath_core.arrays import Array
+from hyperswath_train.networks.hypergraph_teacher import Teacher
 from hyperswath_train.networks.hypergraphs import laplacian
 from hyperswath_train.networks.refinement import refine
 from hyperswath_train.networks.student import StudentNet
-from hyperswath_train.networks.teacher import Members, Teacher
 from hyperswath_train.recipes import BAG_PIXELS, BAG_SIDE
 
 
@@ -40,10 +40,12 @@ class ContextNet(nn.Module):
     def forward(self, tile: Tensor) -> Tensor:
         """Map (lines, samples, bands) to log-odds, (lines, samples, classes); NaN if invalid."""
         lines, samples = tile.shape[0], tile.shape[1]
-        bags = members_of(corners_of(lines, samples, self.stride), samples)
-        x, valid = (values[bags] for values in self.standardise(tile))
+        bags = _bags(lines, samples)
+        x, valid = (values[bags] for values in self._standardise(tile))
         scores = self.student(x)
-        teacher_scores, laplacian_sum = self.run_teacher(x, scores, valid)
+        operators = self.teacher.operators(x, valid)
+        teacher_scores = self.teacher(x, operators)
+        laplacian_sum = laplacian(operators[0]) + laplacian(operators[1])
         refined = refine(
             _log_sigmoid(teacher_scores).exp(), laplacian_sum, valid, None, self.recipe
         )
@@ -51,7 +53,7 @@ class ContextNet(nn.Module):
         tiled = mixed.reshape(lines // BAG_SIDE, samples // BAG_SIDE, BAG_SIDE, BAG_SIDE, -1)
         return tiled.transpose(1, 2).reshape(lines, samples, -1)
 
-    def standardise(self, tile: Tensor) -> tuple[Tensor, Tensor]:
+    def _standardise(self, tile: Tensor) -> tuple[Tensor, Tensor]:
         """Return the networks' input, (pixels, bands), and a validity mask, (pixels, 1).
 
         Both are zero at invalid pixels, and the mask is 1 elsewhere.
@@ -61,24 +63,11 @@ class ContextNet(nn.Module):
         centred = torch.where(invalid, 0.0, spectra - self.mean)
         return centred @ self.transform, (~invalid).to(tile.dtype)
 
-    def run_teacher(
-        self, x: Tensor, scores: Tensor, valid: Tensor, members: Members = ...
-    ) -> tuple[Tensor, Tensor]:
-        """Return the teacher's log-odds for these bags, and the sum of their two Laplacians."""
-        operators = self.teacher.operators(x, valid, members)
-        teacher_scores = self.teacher(x, scores, valid, operators, members)
-        return teacher_scores, laplacian(operators[0]) + laplacian(operators[1])
 
-
-def corners_of(lines: int, samples: int, stride: int) -> Tensor:
-    """Return the first pixel of each bag that fits, as an index into the flattened pixels."""
-    rows, columns = (torch.arange(0, n - BAG_SIDE + 1, stride) for n in (lines, samples))
-    return (rows[:, None] * samples + columns).flatten()
-
-
-def members_of(corners: Tensor, samples: int) -> Tensor:
-    """Return the flat indices, (bags, 25), of the pixels of the bags at these corners."""
-    side = torch.arange(BAG_SIDE)
+def _bags(lines: int, samples: int) -> Tensor:
+    """Return the pixels of each bag, (bags, 25), as indices into the flattened tile."""
+    rows, columns = (torch.arange(0, n - BAG_SIDE + 1, BAG_SIDE) for n in (lines, samples))
+    corners, side = (rows[:, None] * samples + columns).flatten(), torch.arange(BAG_SIDE)
     return corners[:, None] + (side[:, None] * samples + side).reshape(BAG_PIXELS)
 
 

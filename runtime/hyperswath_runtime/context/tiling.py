@@ -4,6 +4,7 @@ The teacher is the network that looks at a pixel's neighbours too. It therefore 
 border of extra pixels around each tile, which it reads but does not score.
 """
 
+from collections.abc import Callable, Sequence
 from itertools import pairwise, product
 from typing import Protocol
 
@@ -12,11 +13,13 @@ import numpy as np
 from hyperswath_core.arrays import Array
 from hyperswath_core.model.model import TeacherGraph
 from hyperswath_core.model.parity import ModelTestVectors
-from hyperswath_core.scenes.windows import windows
-from hyperswath_core.sensor.calibration import Calibration
-from hyperswath_core.sensor.resampling import Resampling
 from hyperswath_runtime.backends.base import Backend
+from hyperswath_runtime.backends.onnx_session import open_session
 from hyperswath_runtime.threads import map_on_threads
+
+SCORES_TILE_SIDE = 100  # pixels, for a teacher that reads only scores
+# Returns the calibrated spectra at some lines and samples of blocks of lines, as `Detector.pick`.
+Picker = Callable[[Sequence[Array], Array, Array], Array]
 
 
 class TileScorer(Protocol):
@@ -30,13 +33,18 @@ class TileScorer(Protocol):
 class ContextMode:
     """Scores any rectangle of a cube with the teacher, sharing its tiles among threads."""
 
-    def __init__(
-        self, teacher: TeacherGraph, backend: Backend, resampling: Resampling | None = None
-    ) -> None:
-        self.teacher, self.halo, self.resampling = teacher, teacher.halo, resampling
-        self.used, self.classes = backend.student.used, backend.student.classes
-        self.tile_side = backend.context_tile_side // teacher.stride * teacher.stride
-        self._session = backend.context_session(teacher.graph)
+    def __init__(self, teacher: TeacherGraph, backend: Backend) -> None:
+        self.teacher, self.halo, self.classes = teacher, teacher.halo, backend.student.classes
+        self.tile_side = (
+            (SCORES_TILE_SIDE if teacher.reads == "scores" else backend.context_tile_side)
+            // teacher.stride
+            * teacher.stride
+        )
+        # A teacher that reads only scores has too little to do for a GPU to help.
+        on_cpu = teacher.reads == "scores"
+        self._session = (
+            open_session(teacher.graph, 1) if on_cpu else backend.context_session(teacher.graph)
+        )
         self._threads = backend.threads
 
     def check_scores(self, vectors: ModelTestVectors) -> None:
@@ -44,14 +52,14 @@ class ContextMode:
         vectors.verify(self.score_tile(vectors.inputs), "Context Mode")
 
     def score_tile(self, tile: Array) -> Array:
-        """Score one tile of calibrated values and its halo. `TeacherGraph` gives the shapes."""
+        """Run the teacher on one tile and its halo. `TeacherGraph` gives the shapes."""
         scores: Array = self._session.run(None, {"tile": tile})[0]
         return scores
 
     def score(
         self,
         cube: Array,
-        calibration: Calibration,
+        pick: Picker,
         lines: slice,
         samples: slice,
         scorer: TileScorer | None = None,
@@ -72,7 +80,7 @@ class ContextMode:
             place = np.s_[
                 down.start - top : down.stop - top, across.start - left : across.stop - left
             ]
-            scores[place] = self._read_and_score_tile(tiles, cube, calibration, down, across)
+            scores[place] = self._read_and_score_tile(tiles, cube, pick, down, across)
 
         # A narrow part gets taller tiles, since each tile runs some hundreds of ONNX operators.
         height = self.tile_side * max(1, self.tile_side // (scores.shape[1] + 2 * tiles.halo))
@@ -85,19 +93,28 @@ class ContextMode:
         return np.ascontiguousarray(scores[lines.start - top :, samples.start - left :])
 
     def _read_and_score_tile(
-        self, scorer: TileScorer, cube: Array, calibration: Calibration, down: slice, across: slice
+        self, scorer: TileScorer, cube: Array, pick: Picker, down: slice, across: slice
     ) -> Array:
         halo, stride = scorer.halo, self.teacher.stride
-        corner = np.array([[down.start - halo, across.start - halo]])
         lines, samples = (
-            span.stop + -span.stop % stride - span.start + 2 * halo for span in (down, across)
+            np.arange(span.start - halo, span.stop + -span.stop % stride + halo)
+            for span in (down, across)
         )
-        (values,) = windows(cube, corner, (lines, samples), calibration, self.used)
+        values = _window(cube, pick, lines, samples)
         height, width = down.stop - down.start, across.stop - across.start
         if np.isnan(values[halo : halo + height, halo : halo + width, 0]).all():
             return np.full((height, width, self.classes), np.nan, np.float32)
-        values = self.resampling(values) if self.resampling else values
         return scorer.score_tile(values)[:height, :width]
+
+
+def _window(cube: Array, pick: Picker, lines: Array, samples: Array) -> Array:
+    """Return the calibrated pixels at these lines and samples, with NaN outside the cube."""
+    down, across = lines.clip(0, len(cube) - 1), samples.clip(0, cube.shape[1] - 1)
+    part, rows = cube[down[0] : down[-1] + 1], down - down[0]
+    values = pick([part], rows.repeat(len(across)), np.tile(across, len(down)))
+    values = values.reshape(len(lines), len(samples), -1)
+    values[down != lines] = values[:, across != samples] = np.nan
+    return values
 
 
 def _tile_spans(first: int, stop: int, side: int) -> list[slice]:

@@ -1,0 +1,1 @@
+"""Context Mode, which scores each pixel with the help of its neighbours."""
