@@ -28,14 +28,14 @@ install: $(INSTALLED)
 # What the tests need to check the GPU path and the Dockerfiles with no GPU: 300 MB, x86-64 Linux.
 gpu-tools: $(GPU_TOOLS)
 
-# Into the active environment, or else .venv. onnxruntime and onnxruntime-gpu write the same
-# files, so both go before the second comes.
-onnx-cuda: PIP = $(or $(VIRTUAL_ENV),.venv)/bin/python -m pip
+# Into the active environment, or else .venv. Installing Hyperswath again would write onnxruntime
+# over a working onnxruntime-gpu, so that is done only if it is missing.
+onnx-cuda: BIN = $(or $(VIRTUAL_ENV),.venv)/bin
+onnx-cuda: PIP = $(BIN)/python -m pip
 onnx-cuda:
 	test -n "$(VIRTUAL_ENV)" || test -d .venv || $(PYTHON) -m venv .venv
-	$(PIP) install --quiet --editable .
-	$(PIP) uninstall --quiet --yes onnxruntime onnxruntime-gpu
-	$(PIP) install 'onnxruntime-gpu[cuda,cudnn]>=1.24'
+	$(PIP) show --quiet hyperswath || $(PIP) install --quiet --constraint constraints.txt --editable .
+	$(BIN)/python -m hyperswath_runtime.backends.gpu.onnx_cuda_install
 
 $(INSTALLED): pyproject.toml constraints.txt
 	test -d .venv || $(PYTHON) -m venv .venv

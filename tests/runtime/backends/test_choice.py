@@ -24,7 +24,7 @@ def test_a_named_back_end_says_all_that_is_missing(name, monkeypatch):
     with pytest.raises(BackendError, match=rf"{name} back end cannot run. No NVIDIA GPU.*\)\.$"):
         Detector(random_model(4), backend=name)
     monkeypatch.setattr(requirements, "installed", lambda _: False)
-    with pytest.raises(BackendError, match=r"No NVIDIA GPU.*not installed.*run:\s.*pip install "):
+    with pytest.raises(BackendError, match=r"No NVIDIA GPU.*not installed.*run:\s.*install"):
         Detector(random_model(4), backend=name)
 
 

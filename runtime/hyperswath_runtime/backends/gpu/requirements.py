@@ -1,11 +1,13 @@
 """Checking what each GPU back end needs, without importing its libraries."""
 
 import os
+import shlex
+import sys
 from importlib.metadata import distributions
 from importlib.util import find_spec
 
 from hyperswath_core.errors import BackendError
-from hyperswath_core.extras import install_advice, pip_command
+from hyperswath_core.extras import install_advice
 from hyperswath_runtime.backends.gpu.driver import first_gpu
 
 # The GPU back ends, the fastest first. Each maps to the software that it is built on, and the pip
@@ -36,10 +38,10 @@ def how_to_install(backend: str) -> str:
     software, extra = SOFTWARE[backend]
     if extra:
         return f"{software} is not installed. {install_advice(extra)}"
-    return (  # the two packages write the same files, so no extra can swap them
+    command = shlex.join([sys.executable, "-m", f"{__package__}.onnx_cuda_install"])
+    return (
         f"{software} is not installed (in a checkout: make onnx-cuda). From anywhere, run:\n"
-        f"{pip_command('uninstall', '--yes', 'onnxruntime', 'onnxruntime-gpu')} && "
-        f"{pip_command('install', 'onnxruntime-gpu[cuda,cudnn]>=1.24')}"
+        f"{command}"
     )
 
 
