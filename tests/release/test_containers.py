@@ -43,6 +43,12 @@ def test_nothing_is_root_or_open_to_the_network():
         assert not re.search("--host|tcp://", service["command"])
 
 
+def test_an_image_gets_every_file_that_its_install_reads():
+    read = re.findall(r"\$source/([\w./]+)", (ROOT / "docker/install").read_text())
+    assert "constraints.txt" in read
+    assert {f"!{name}" for name in read} <= set((ROOT / ".dockerignore").read_text().splitlines())
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("image", IMAGES, ids=["cpu", "cuda"])
 def test_install_and_start(image, survey, model_path, flight):

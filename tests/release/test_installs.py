@@ -136,6 +136,31 @@ def test_a_wheel_on_the_oldest_python(wheel, folder):
     fresh.check_service()
 
 
+def test_the_images_install_with_the_pip_of_ubuntu_22_04(repository, folder, monkeypatch):
+    """JetPack 6 has that pip, and a system-wide `packaging` that is too old for our build."""
+    python, system = Path(find_python(OLDEST)).resolve(), folder / "system"
+    library = system / f"lib/python{OLDEST}"
+    (library / "site-packages").mkdir(parents=True)
+    for path in (python.parents[1] / library.relative_to(system)).iterdir():
+        if path.name != "site-packages":
+            (library / path.name).symlink_to(path)
+    (system / "bin").mkdir()
+    real = shutil.copy(python, system / "bin/python")
+    old = "--target", library / "site-packages", "packaging==21.3"
+    call([sys.executable, "-m", "pip", "install"], *old, cwd=folder)
+    (system / "bin/python3").write_text(  # `venv` is its one use, with the folder as the last word
+        f'#!/bin/sh\n"{real}" "$@" && "$4/bin/python" -m pip install pip==22.0.2\n'
+    )
+    (system / "bin/python3").chmod(0o755)
+    source = shutil.copytree(repository, folder / "source")
+    with (source / "constraints.txt").open("a") as constraints:
+        constraints.write("rich==13.9.4\n")
+    monkeypatch.setenv("PATH", f"{system / 'bin'}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.delenv("PIP_CONSTRAINT")
+    subprocess.run([source / "docker/install", folder / "image", "service"], check=True)
+    assert any(folder.glob("image/lib/*/site-packages/rich-13.9.4.dist-info"))
+
+
 def test_a_git_url_on_the_newest_python(git_url, folder):
     fresh = Environment(find_python(NEWEST), folder)
     fresh.install(git_url)
