@@ -4,7 +4,7 @@ To stage a batch is to copy it into pinned (page-locked) host memory on its way 
 """
 
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import cycle
 from threading import Lock, get_ident
@@ -16,16 +16,41 @@ from hyperswath_core.arrays import Array
 from hyperswath_core.model.student import Student
 from hyperswath_core.sensor.calibration import Calibration
 from hyperswath_runtime.backends.base import Backend
+from hyperswath_runtime.backends.gpu.batches import Piece, split_into_batches
 from hyperswath_runtime.backends.gpu.driver import Gpu, Handle, first_gpu
-from hyperswath_runtime.backends.gpu.gpu_queue import FLOATS, BatchLayout, BatchScorer, GpuQueue
+from hyperswath_runtime.backends.gpu.failures import as_backend_error
+from hyperswath_runtime.backends.gpu.gpu_queue import (
+    FLOATS,
+    BatchLayout,
+    BatchScorer,
+    GpuQueue,
+    Starter,
+)
 
 LEAST_BATCH_BYTES = 1 << 20  # staging fewer bytes takes less time than starting another thread
 LEAST_SPLIT_PIXELS = 2000  # copying fewer pixels takes less time than starting a second queue
 # The share of a small input that goes in the first batch. The rest is copied to the GPU while that
 # batch is scored.
 FIRST_SHARE = 0.7
+# Plans are kept for this many kinds of input, each of at most this many pieces.
+MOST_PLANS, MOST_PLANNED_PIECES = 64, 512
+# Rows of `gain_rows` are padded to a multiple of this. TensorRT needs each input to start at a
+# multiple of 256 bytes, and the Triton kernel reads this many bands at a time.
+ROW_MULTIPLE = 64
 
-Job = tuple[list[Array], Array]  # a batch, and the flat array that receives its scores
+Job = tuple[list[Piece], slice]  # a batch, and where its scores go in the flattened result
+Step = tuple[GpuQueue, Starter, slice]  # a job that is ready to start on a queue
+
+
+def gain_rows(student: Student, gains: Array | None) -> Array:
+    """Return the factors and the terms that apply adaptation's gains to centred spectra.
+
+    gains * spectrum - mean = gains * (spectrum - mean) + (gains - 1) * mean
+    """
+    factors = np.ones(len(student.used)) if gains is None else gains.astype(np.float64)
+    rows = np.zeros((2, len(factors) + -len(factors) % ROW_MULTIPLE), FLOATS)
+    rows[:, : len(factors)] = factors, (factors - 1) * student.mean
+    return rows
 
 
 class GpuBackend(Backend):
@@ -42,22 +67,16 @@ class GpuBackend(Backend):
         self.gpu.enter()
         self.gains: Array | None = None
         # New gains overwrite this in place, so no engine or CUDA graph has to be built again.
-        self.affine = self.gpu.upload(self.packed_affine())
+        self.gains_memory = self.gpu.upload(gain_rows(student, None))
         self._lock = Lock()
         self._queues: dict[tuple[np.dtype[Any], bool], GpuQueue] = {}
         # The calling thread's second queue (owner 0), which copies while the first computes, and
         # one queue for each helper thread.
         self._extra_queues: dict[tuple[int, BatchLayout], GpuQueue] = {}
-        # The last input's shape, strides and type, if `_repeat` can score another input like it.
-        self._repeatable_layout: object = None
-        # For each batch of that input: its queue, its offset in bytes and its number of scores.
-        self._repeat_plan: list[tuple[GpuQueue, int, int]] = []
+        # A camera's inputs are of a few kinds, so the steps for each kind are worked out once.
+        self._plans: dict[object, list[Step]] = {}
         self._helper_threads = min(threads, self.most_threads) - 1
         self._pool = ThreadPoolExecutor(max(1, self._helper_threads), "hyperswath-gpu")
-
-    @abstractmethod
-    def packed_affine(self) -> Array:
-        """Return `input_affine` for the current `gains`, laid out as the GPU code reads it."""
 
     @abstractmethod
     def layout(self, dtype: np.dtype[Any], bil: bool) -> BatchLayout:
@@ -73,42 +92,31 @@ class GpuBackend(Backend):
 
     def score(self, parts: Sequence[Array], gains: Array | None = None) -> Array:
         first = parts[0]
-        array_layout = len(parts), first.shape, first.strides, first.dtype
+        scores = np.empty((sum(map(len, parts)), first.shape[1], self.student.classes), FLOATS)
         with self._lock:
             self.gpu.enter()
             if gains is not self.gains:
+                self.gpu.write(self.gains_memory, gain_rows(self.student, gains))
                 self.gains = gains
-                self.gpu.write(self.affine, self.packed_affine())
-            if array_layout == self._repeatable_layout:
-                return self._repeat(first)
-            self._repeatable_layout = None
-            key = first.dtype, abs(first.strides[1]) < abs(first.strides[2])
-            if key not in self._queues:
-                self._queues[key] = self.first_queue(self.layout(*key), first)
-            scores = np.empty((sum(map(len, parts)), first.shape[1], self.student.classes), FLOATS)
-            jobs, queues = self._score(self._queues[key], parts, scores)
-            if len(parts) == 1 and len(jobs) == len(queues) and all(x.sent for x in queues):
-                self._repeat_plan = [
-                    (queue, queue.sent[0] - first.ctypes.data, len(job[1]))
-                    for queue, job in zip(queues, jobs, strict=True)
-                    if queue.sent
-                ]
-                self._repeatable_layout = array_layout
+            # One small part is copied in the same way from any memory, so the driver is not asked.
+            matters = len(parts) > 1 or first.nbytes > 2 * LEAST_BATCH_BYTES
+            pinned = matters and self.gpu.is_pinned(first.ctypes.data)
+            kind = pinned, first.dtype, *[(part.shape, part.strides) for part in parts]
+            if plan := self._plans.get(kind):
+                _run_steps(plan, parts, scores.ravel())
+            elif plan := self._plan_and_score(parts, pinned, scores):
+                if len(self._plans) == MOST_PLANS:
+                    del self._plans[next(iter(self._plans))]
+                self._plans[kind] = plan
         return scores
 
-    def _score(
-        self, queue: GpuQueue, parts: Sequence[Array], scores: Array
-    ) -> tuple[list[Job], list[GpuQueue]]:
-        """Fill `scores`, and return the jobs and the calling thread's queues.
+    def _plan_and_score(self, parts: Sequence[Array], pinned: bool, scores: Array) -> list[Step]:
+        """Fill `scores`, and return the steps that would do so for another input of this kind.
 
-        The list of queues is empty if helper threads were given a share of the jobs.
+        There are none if helper threads shared the work, or if there were too many to keep.
         """
-        layout, rest, jobs, (lines, samples, classes) = (
-            queue.layout,
-            scores.ravel(),
-            [],
-            scores.shape,
-        )
+        queue, (lines, samples, classes) = self._main_queue(parts[0]), scores.shape
+        layout, flat = queue.layout, scores.ravel()
         # One core fills pinned memory several times slower than the bus empties it, so a large
         # input is split among threads.
         large = lines * samples * queue.pixel_bytes > 2 * LEAST_BATCH_BYTES
@@ -118,41 +126,36 @@ class GpuBackend(Backend):
             )
         else:
             batch_pixels = max(round(FIRST_SHARE * lines) * samples, LEAST_SPLIT_PIXELS)
-        for batch in _batches(parts, min(batch_pixels, layout.capacity)):
-            count = sum(map(len, batch)) * batch[0].shape[1] * classes
-            jobs.append((batch, rest[:count]))
-            rest = rest[count:]
-        if large and queue.can_copy_directly(jobs[0][0]):
-            large = not self.gpu.is_pinned(parts[0].ctypes.data)
+        jobs = list(_jobs(parts, min(batch_pixels, layout.capacity), classes))
+        staged = large and not (pinned and queue.can_copy_directly(parts, jobs[0][0]))
         queues, pending = [queue, self._extra_queue(layout)] if jobs[1:] else [queue], iter(jobs)
         helpers = [
-            self._pool.submit(self._run_helper, layout, pending)
-            for _ in range(min(self._helper_threads, len(jobs) - 1) if large else 0)
+            self._pool.submit(self._run_helper, layout, parts, pending, flat)
+            for _ in range(min(self._helper_threads, len(jobs) - 1) if staged else 0)
         ]
-        _run_jobs(queues, pending, stage=bool(helpers))
+        steps = _steps(queues, parts, pending, pinned, stage=bool(helpers))
+        if not helpers and sum(len(batch) for batch, _ in jobs) <= MOST_PLANNED_PIECES:
+            _run_steps(plan := list(steps), parts, flat)
+            return plan
+        _run_steps(steps, parts, flat)
         for helper in helpers:
             if not helper.cancel():
                 helper.result()
-        return jobs, [] if helpers else queues
+        return []
 
-    def _repeat(self, lines: Array) -> Array:
-        """Score lines that are laid out like the last input, reusing its split into batches.
-
-        A camera's inputs are all alike, and planning their copies anew takes a tenth of the time.
-        """
-        address = lines.ctypes.data
-        for queue, offset, _ in self._repeat_plan:
-            queue.repeat(address + offset)
-        scores = np.empty((*lines.shape[:2], self.student.classes), FLOATS)
-        rest = scores.ravel()
-        for queue, _, count in self._repeat_plan:
-            queue.finish(rest[:count])
-            rest = rest[count:]
-        return scores
-
-    def _run_helper(self, layout: BatchLayout, jobs: Iterator[Job]) -> None:
+    def _run_helper(
+        self, layout: BatchLayout, parts: Sequence[Array], jobs: Iterator[Job], scores: Array
+    ) -> None:
         self.gpu.enter()
-        _run_jobs([self._extra_queue(layout, get_ident())], jobs, stage=True)
+        queue = self._extra_queue(layout, get_ident())
+        _run_steps(_steps([queue], parts, jobs, pinned=False, stage=True), parts, scores)
+
+    def _main_queue(self, lines: Array) -> GpuQueue:
+        key = lines.dtype, abs(lines.strides[1]) < abs(lines.strides[2])
+        if key not in self._queues:
+            with as_backend_error(f"The {self.gpu.name} cannot start on {lines.dtype} lines"):
+                self._queues[key] = self.first_queue(self.layout(*key), lines)
+        return self._queues[key]
 
     def _new_queue(self, layout: BatchLayout) -> GpuQueue:
         return GpuQueue(self.gpu, self.student, layout, self.scorer, self.replayable)
@@ -163,37 +166,37 @@ class GpuBackend(Backend):
         return self._extra_queues[owner, layout]
 
 
-def _run_jobs(queues: Sequence[GpuQueue], jobs: Iterator[Job], stage: bool) -> None:
-    """Start each job on the next queue in turn, and wait until all of them have finished."""
-    in_flight: dict[GpuQueue, Array] = {}
-    for queue in cycle(queues):
-        if queue in in_flight:
-            queue.finish(in_flight.pop(queue))
-        if job := next(jobs, None):
-            queue.start(job[0], stage)
-            in_flight[queue] = job[1]
-        elif not in_flight:
-            return
+def _jobs(parts: Sequence[Array], capacity: int, classes: int) -> Iterator[Job]:
+    end = 0
+    for batch in split_into_batches(parts, capacity):
+        start, end = end, end + classes * sum(piece.pixels for piece in batch)
+        yield batch, slice(start, end)
 
 
-def _batches(parts: Sequence[Array], capacity: int) -> Iterator[list[Array]]:
-    """Yield the pixels in order, in batches of at most `capacity` pixels.
+def _steps(
+    queues: Sequence[GpuQueue],
+    parts: Sequence[Array],
+    jobs: Iterator[Job],
+    pinned: bool,
+    stage: bool,
+) -> Iterator[Step]:
+    """Give each job to the next queue in turn.
 
-    A batch is a list of (lines, samples, bands) arrays that have one width.
+    `stage` forces every batch through its queue's pinned buffer. Concurrent threads need that,
+    because the driver's own staging buffer serves only one thread at a time.
     """
-    samples = parts[0].shape[1]
-    if samples > capacity:
-        for line in (line for part in parts for line in part):
-            yield from ([line[None, at : at + capacity]] for at in range(0, samples, capacity))
-        return
-    lines_per_batch = capacity // samples
-    batch, room = list[Array](), lines_per_batch
-    for part in parts:
-        while len(part) >= room:
-            yield [*batch, part[:room]]
-            batch, room, part = [], lines_per_batch, part[room:]
-        if len(part):
-            batch.append(part)
-            room -= len(part)
-    if batch:
-        yield batch
+    for queue, (batch, place) in zip(cycle(queues), jobs):
+        direct = not stage and (pinned or len(batch) == 1) and queue.can_copy_directly(parts, batch)
+        yield queue, queue.starter(parts, batch, direct), place
+
+
+def _run_steps(steps: Iterable[Step], parts: Sequence[Array], scores: Array) -> None:
+    """Start each step once its queue is free, and wait until the flat `scores` are filled."""
+    in_flight: dict[GpuQueue, slice] = {}
+    for queue, start, place in steps:
+        if queue in in_flight:
+            queue.finish(scores[in_flight.pop(queue)])
+        start(parts)
+        in_flight[queue] = place
+    for queue, place in in_flight.items():
+        queue.finish(scores[place])

@@ -36,7 +36,7 @@ class Gpu:
 
             self._cuda = cuda = driver
             self._call(cuda.cuInit, 0)
-        except (OSError, RuntimeError) as error:
+        except Exception as error:  # the bindings may be missing, or too new for the driver
             raise BackendError(
                 f"No NVIDIA GPU with a working driver was found ({error})."
             ) from None
@@ -90,13 +90,14 @@ class Gpu:
         flags = int(self._cuda.CUstream_flags.CU_STREAM_NON_BLOCKING)
         return self._create(self._cuda.cuStreamCreate, self._cuda.cuStreamDestroy, flags)
 
-    def copy(self, target: Handle, source: int, size: int, stream: Handle) -> None:
-        """Start a copy from a host address to the GPU.
+    def copy(self, target: Handle, source: int, size: int, stream: Handle, offset: int = 0) -> None:
+        """Start a copy from a host address to `offset` bytes into the GPU memory `target`.
 
         The driver reads pinned memory later, but copies other memory to a buffer of its own at
         once.
         """
-        self._call(self._cuda.cuMemcpyHtoDAsync, target.native, source, size, stream.native)
+        place = int(target) + offset if offset else target.native
+        self._call(self._cuda.cuMemcpyHtoDAsync, place, source, size, stream.native)
 
     def wait(self, stream: Handle) -> None:
         self._call(self._cuda.cuStreamSynchronize, stream.native or int(stream))

@@ -9,23 +9,24 @@ import numpy as np
 
 from hyperswath_core.arrays import Array
 from hyperswath_core.errors import BackendError
-from hyperswath_core.model.parity import probability_error
-from hyperswath_runtime.backends.base import BATCH_PIXELS, input_affine
-from hyperswath_runtime.backends.gpu.backend import GpuBackend
+from hyperswath_core.model.parity import log_odds_error
+from hyperswath_runtime.backends.base import BATCH_PIXELS
+from hyperswath_runtime.backends.cpu.backend import NumbaBackend
+from hyperswath_runtime.backends.gpu.backend import GpuBackend, gain_rows
+from hyperswath_runtime.backends.gpu.batches import Piece
 from hyperswath_runtime.backends.gpu.driver import Handle
 from hyperswath_runtime.backends.gpu.gpu_queue import FLOATS, BatchLayout, BatchScorer, GpuQueue
 from hyperswath_runtime.backends.gpu.raw_graph import (
     COUNTS,
+    GAIN_INPUTS,
     calibration_inputs,
     raw_graph,
     raw_input,
 )
-from hyperswath_runtime.backends.onnx_runtime import OnnxBackend
 
-# The largest difference in probability that is allowed between the GPU and the CPU. The model's
+# The largest difference in log-odds that is allowed between the GPU and the CPU. The model's
 # test vectors already check rounding; this check catches raw counts that are misread.
-FIRST_LINE_TOLERANCE = 1e-3
-ALIGNED_FLOATS = 64  # TensorRT needs each input to start at a multiple of 256 bytes
+FIRST_LINE_TOLERANCE = 0.02
 
 
 @dataclass(frozen=True)
@@ -51,11 +52,6 @@ class GraphBackend(GpuBackend):
         `largest` is the shape of the input `raw` in a full batch.
         """
 
-    def packed_affine(self) -> Array:
-        pair = np.stack(input_affine(self.student, self.calibration, self.gains), dtype=FLOATS)
-        rows = np.nan_to_num(pair).reshape(2, -1)
-        return np.pad(rows, ((0, 0), (0, -rows.shape[1] % ALIGNED_FLOATS)))
-
     def layout(self, dtype: np.dtype[Any], bil: bool) -> BatchLayout:
         # A graph is built for one line width. Without dark and white references each pixel counts
         # as a line of its own, so that one graph serves every width.
@@ -69,13 +65,15 @@ class GraphBackend(GpuBackend):
         graph = raw_graph(student, self.calibration, layout)
         run = self.runner(graph, (layout.capacity // width, *line), stream)
         arrays = calibration_inputs(student, self.calibration, layout)
-        memory = {name: self.gpu.upload(arrays[name]) for name in ("saturation", "ignore")}
-        affine, row_bytes = int(self.affine), self.packed_affine()[0].nbytes
-        shared = {"raw_gain": affine, "raw_offset": affine + row_bytes}
+        memory = {name: self.gpu.upload(array) for name, array in arrays.items()}
+        row_bytes = gain_rows(student, None)[0].nbytes
+        gains = {
+            name: Tensor(int(self.gains_memory) + row * row_bytes, student.used.shape)
+            for row, name in enumerate(GAIN_INPUTS)
+        }
 
         def score(raw: int, scores: int, lines: int, samples: int) -> None:
-            addresses = shared | {name: int(at) for name, at in memory.items()}
-            inputs = {name: Tensor(at, arrays[name].shape) for name, at in addresses.items()}
+            inputs = gains | {n: Tensor(int(at), arrays[n].shape) for n, at in memory.items()}
             inputs["raw"] = Tensor(raw, (lines * samples // width, *line), kind)
             run(inputs, {"raw_score": Tensor(scores, (lines * samples, student.classes))})
 
@@ -87,10 +85,14 @@ class GraphBackend(GpuBackend):
         Each layout has its own graph, which the model's test vectors have not been through.
         """
         queue, line = super().first_queue(layout, example), example[:1, : layout.capacity]
-        expected = OnnxBackend(self.student, self.calibration, 1).score([line], self.gains)
+        # Not the `onnx` back end, because importing ONNX Runtime can abort on a Jetson.
+        expected = NumbaBackend(self.student, self.calibration, 1).score([line], self.gains)
         scores = np.empty_like(expected)
-        queue.start([line], stage=False)
+        whole = Piece(0, slice(0, 1), slice(0, line.shape[1]))
+        queue.starter([line], [whole], direct=False)([line])
         queue.finish(scores.ravel())
-        if (error := probability_error(scores, expected)) > FIRST_LINE_TOLERANCE:
-            raise BackendError(f"The GPU and the CPU differ by {error:.2g} on the first line.")
+        if (error := log_odds_error(scores, expected)) > FIRST_LINE_TOLERANCE:
+            raise BackendError(
+                f"The GPU and the CPU differ by {error:.2g} in log-odds on the first line."
+            )
         return queue

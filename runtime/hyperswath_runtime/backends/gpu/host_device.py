@@ -39,8 +39,8 @@ class HostDevice(Gpu):
     def stream(self) -> Handle:
         return Handle()
 
-    def copy(self, target: Handle, source: int, size: int, stream: Handle) -> None:
-        ctypes.memmove(target, source, size)
+    def copy(self, target: Handle, source: int, size: int, stream: Handle, offset: int = 0) -> None:
+        ctypes.memmove(int(target) + offset, source, size)
 
     def wait(self, stream: Handle) -> None:
         pass

@@ -14,6 +14,7 @@ from hyperswath_runtime.backends.gpu.gpu_queue import BatchLayout
 from hyperswath_runtime.backends.student_graph import student_graph
 
 COUNTS = np.dtype(np.uint16)
+GAIN_INPUTS = ("adapted_gain", "adapted_offset")  # the rows of `gain_rows`, each (used bands,)
 
 
 def raw_input(student: Student, samples: int, layout: BatchLayout) -> tuple[type, tuple[int, ...]]:
@@ -30,7 +31,7 @@ def calibration_inputs(
 ) -> dict[str, Array]:
     """Return the graph's calibration arrays, by input name.
 
-    They are inputs and not constants, so that a new dark or new gains need no new TensorRT engine.
+    They are inputs and not constants, so that a new dark or white needs no new TensorRT engine.
     """
     gain, offset = input_affine(student, calibration)
     dead = np.isnan(gain).any(1, keepdims=True)
@@ -46,9 +47,10 @@ def calibration_inputs(
 
 
 def raw_graph(student: Student, calibration: Calibration, layout: BatchLayout) -> bytes:
-    """Return a serialised graph that computes `raw_score` from `raw` and `calibration_inputs`.
+    """Return a serialised graph that computes `raw_score` from `raw`.
 
-    `raw` holds any number of lines, each with the type and shape that `raw_input` returns.
+    Its other inputs are `calibration_inputs` and GAIN_INPUTS. `raw` holds any number of lines, each
+    with the type and shape that `raw_input` returns.
     """
     model = student_graph(replace(student, mean=0 * student.mean), select=False)
     graph, numbers = model.graph, count()
@@ -87,7 +89,8 @@ def raw_graph(student: Student, calibration: Calibration, layout: BatchLayout) -
     valid = node("Greater", node("Reshape", node("ReduceSum", magnitudes, [2]), [-1, 1]), 0.0)
 
     centred = node("Add", node("Mul", value, "raw_gain"), "raw_offset")
-    node("Reshape", centred, [-1, len(student.used)], output="spectra")
+    adapted = node("Add", node("Mul", centred, GAIN_INPUTS[0]), GAIN_INPUTS[1])
+    node("Reshape", adapted, [-1, len(student.used)], output="spectra")
     graph.node.extend(layers)
     node("Where", valid, "score", np.nan, output="raw_score")
 
@@ -97,5 +100,6 @@ def raw_graph(student: Student, calibration: Calibration, layout: BatchLayout) -
     graph.input.append(describe("raw", stored, ["lines", *line]))
     for name, array in calibration_inputs(student, calibration, layout).items():
         graph.input.append(describe(name, floats, array.shape))
+    graph.input.extend(describe(name, floats, student.used.shape) for name in GAIN_INPUTS)
     graph.output.append(describe("raw_score", floats, ["pixels", student.classes]))
     return bytes(model.SerializeToString())

@@ -13,26 +13,42 @@ from typing import Any
 from hyperswath_core.errors import BackendError
 from hyperswath_core.files import atomic_path
 from hyperswath_runtime.backends.gpu.driver import Gpu, Handle
+from hyperswath_runtime.backends.gpu.failures import as_backend_error
 from hyperswath_runtime.backends.gpu.graph_backend import Tensor
 from hyperswath_runtime.backends.gpu.requirements import TENSORRT_MODULES, how_to_install
 
 log = logging.getLogger(__name__)
 
 RTX = "tensorrt_rtx"
+OLDEST_RELEASE = (10, 3)  # of TensorRT; TensorRT-RTX has its own numbers
 # Without this limit the builder may take all of a Jetson's memory, which its CPU shares.
 WORKSPACE_BYTES = 1 << 30
 
 
 def load_tensorrt(names: Sequence[str] = TENSORRT_MODULES) -> Any:
-    """Import and return the first of these modules that is installed."""
+    """Import and return the first of these modules that loads and is new enough."""
+    reasons = []
     for name in filter(find_spec, names):
         try:
-            return import_module(name)
-        except (ImportError, OSError) as error:
-            raise BackendError(f"{name} is installed but does not load: {error}.") from error
-    raise BackendError(how_to_install("tensorrt"))
+            return _import_recent(name)
+        except BackendError as error:
+            reasons.append(str(error))
+    raise BackendError(" ".join(reasons) or how_to_install("tensorrt"))
 
 
+def _import_recent(name: str) -> Any:
+    with as_backend_error(f"{name} is installed but does not load"):
+        trt = import_module(name)
+        release = tuple(map(int, trt.__version__.split(".")[:2]))
+    if name != RTX and release < OLDEST_RELEASE:
+        raise BackendError(
+            f"TensorRT {trt.__version__} is too old: {'.'.join(map(str, OLDEST_RELEASE))} or later "
+            "is needed, which JetPack has from 6.1."
+        )
+    return trt
+
+
+@as_backend_error("TensorRT cannot build an engine here")
 def build_plan(
     trt: Any, graph: bytes, name: str, largest: tuple[int, ...], capability: int
 ) -> bytes:
@@ -62,6 +78,7 @@ def build_plan(
 class Engine:
     """A loaded engine with one execution context. Calling it starts a run on its CUDA stream."""
 
+    @as_backend_error("TensorRT cannot start here")
     def __init__(self, trt: Any, plan: bytes, stream: Handle) -> None:
         self._runtime, self._stream = trt.Runtime(_logger(trt)), stream
         self._engine = _check(self._runtime.deserialize_cuda_engine(plan), "load the engine")

@@ -12,12 +12,12 @@ from triton.compiler import ASTSource
 from triton.runtime.interpreter import InterpretedFunction, TensorHandle
 
 from hyperswath_core.arrays import Array
-from hyperswath_core.errors import BackendError
 from hyperswath_core.model.student import Student
 from hyperswath_core.sensor.calibration import Calibration
 from hyperswath_runtime.backends.base import input_affine
-from hyperswath_runtime.backends.gpu.backend import GpuBackend
+from hyperswath_runtime.backends.gpu.backend import ROW_MULTIPLE, GpuBackend
 from hyperswath_runtime.backends.gpu.driver import Gpu, Handle
+from hyperswath_runtime.backends.gpu.failures import as_backend_error
 from hyperswath_runtime.backends.gpu.gpu_queue import FLOATS, BatchLayout, BatchScorer
 from hyperswath_runtime.backends.gpu.host_device import HostDevice
 from hyperswath_runtime.backends.gpu.triton_kernel import DEPTH, score_tile
@@ -25,7 +25,7 @@ from hyperswath_runtime.backends.gpu.triton_kernel import DEPTH, score_tile
 INTERPRETED = isinstance(score_tile, InterpretedFunction)  # set by TRITON_INTERPRET=1
 # TILE is the pixels per program, and CHUNK the bands that are read at a time. The interpreter takes
 # the same time for a tile of any size, so it gets large tiles.
-TILE, CHUNK, WARPS, STAGES = 512 if INTERPRETED else 16, 64, 2, 3
+TILE, CHUNK, WARPS, STAGES = 512 if INTERPRETED else 16, ROW_MULTIPLE, 2, 3
 REGISTERS = 168  # without this setting, ptxas spills a few registers to fit more programs
 WARP_THREADS = 32
 # The limits on one batch. With much smaller batches, threads would mostly wait for the GIL.
@@ -45,13 +45,8 @@ class TritonBackend(GpuBackend):
         super().__init__(
             student, calibration, threads, gpu or (HostDevice() if INTERPRETED else None)
         )
-        used, *layers = map(self.gpu.upload, _packed(student))
-        self._arrays = [used, self.affine, *layers]
+        self._arrays = [self.gains_memory, *map(self.gpu.upload, _packed(student, calibration))]
         self._launches: dict[BatchLayout, Launch] = {}
-
-    def packed_affine(self) -> Array:
-        pairs = np.stack(input_affine(self.student, self.calibration, self.gains), 1)
-        return _zero_padded(pairs, (len(pairs), 2, _padded_sizes(self.student)[0]))
 
     def layout(self, dtype: np.dtype[Any], bil: bool) -> BatchLayout:
         stored = dtype if dtype.itemsize <= FLOATS.itemsize else FLOATS
@@ -78,10 +73,8 @@ class TritonBackend(GpuBackend):
         return score
 
     def _compile_and_load(self, layout: BatchLayout, constants: dict[str, int]) -> Launch:
-        try:
+        with as_backend_error(f"Triton cannot compile for {self.gpu.name}"):
             kernel = compile_kernel(layout, constants, self.gpu.capability)
-        except (triton.TritonError, RuntimeError, OSError) as error:
-            raise BackendError(f"Triton cannot compile for {self.gpu.name}: {error}") from error
         threads, shared = WARPS * WARP_THREADS, kernel.metadata.shared
         launch = self.gpu.load(kernel.asm["cubin"], kernel.name, threads, shared)
         unused = [c_uint64(), c_uint64()]  # Triton adds pointers to two scratch areas of its own
@@ -139,7 +132,7 @@ def _interpreter_launcher(layout: BatchLayout, constants: dict[str, int]) -> Lau
 
 def _argument_types(layout: BatchLayout) -> list[str]:
     raw = f"*{layout.dtype.kind.replace('f', 'fp')}{8 * layout.dtype.itemsize}"
-    return [raw, "*fp32", "*fp32", "*i32", *["*fp32"] * 5, "i32", "i32", "fp32", "fp32"]
+    return [raw, *["*fp32"] * 3, "*i32", *["*fp32"] * 5, "i32", "i32", "fp32", "fp32"]
 
 
 def _padded_sizes(student: Student) -> tuple[int, int, int]:
@@ -151,15 +144,17 @@ def _padded_sizes(student: Student) -> tuple[int, int, int]:
     return -(-len(student.used) // CHUNK) * CHUNK, wide, narrow
 
 
-def _packed(student: Student) -> list[Array]:
-    """Return the arrays for the arguments of `score_tile` from `used` to `layer3`, but `affine`.
+def _packed(student: Student, calibration: Calibration) -> list[Array]:
+    """Return the arrays for the arguments of `score_tile` from `used` to `layer3`.
 
     The weights of the padding are zero, so it adds nothing to the scores.
     """
     padded, wide, narrow = _padded_sizes(student)
+    affine = np.stack(input_affine(student, calibration), 1)
     first = np.vstack([student.bias1, student.weight1.T]).astype(np.float64)
     return [
         np.pad(student.used, (0, padded - len(student.used)), "edge").astype(np.int32),
+        _zero_padded(affine, (len(affine), 2, padded)),
         _zero_padded(first - first.mean(1, keepdims=True), (1 + padded, wide)),
         _zero_padded(np.stack([student.gain, student.shift]), (2, wide)),
         _zero_padded(np.vstack([student.bias2, student.weight2.T]), (1 + wide, narrow)),

@@ -60,6 +60,7 @@ def score_tile(
     raw: tl.tensor,
     scores: tl.tensor,
     scratch: tl.tensor,
+    gains: tl.tensor,  # adaptation's, as `gain_rows` gives them
     used: tl.tensor,
     affine: tl.tensor,
     layer1: tl.tensor,
@@ -107,8 +108,9 @@ def score_tile(
         value = value.to(tl.float32)
         usable = (value < saturation) & (value != ignore)
         peak = tl.maximum(peak, tl.where(usable, tl.abs(value), 2 * LARGEST))
-        gains = affine + column[None, :]
-        tl.store(rows + column[None, :], tl.fma(value, tl.load(gains), tl.load(gains + padded)))
+        at = column[None, :]
+        value = tl.fma(value, tl.load(affine + at), tl.load(affine + padded + at))
+        tl.store(rows + at, value * tl.load(gains + at) + tl.load(gains + padded + at))
     largest = tl.max(peak, 1)
 
     # LayerNorm's subtraction of the mean is folded into the weights.

@@ -46,6 +46,9 @@ def use_every_call(gpu):
     assert result[0] == 0
     replay()
     np.testing.assert_array_equal(result, 2 * values)
+    gpu.copy(there, values.ctypes.data, 8, stream, 16)
+    replay()
+    np.testing.assert_array_equal(result, 2 * values[[0, 1, 2, 3, 0, 1]])
     with pytest.raises(BackendError, match="cuModuleGetFunction: refused by the stand-in"):
         gpu.load(b"a cubin", "another", 3, 100)
     assert held.value > 0

@@ -4,14 +4,15 @@ from types import SimpleNamespace
 
 import pytest
 
+from hyperswath_bench.speed.workloads import random_student
 from hyperswath_core.errors import BackendError
-from hyperswath_core.model.parity import probability_error
-from hyperswath_core.sensor.calibration import Calibration
+from hyperswath_core.model.parity import log_odds_error, probability_error
+from hyperswath_runtime import detector
 from hyperswath_runtime.backends import onnx_session
 from hyperswath_runtime.backends.gpu.requirements import installed
-from hyperswath_runtime.backends.onnx_runtime import OnnxBackend
 from hyperswath_runtime.backends.onnx_session import CUDA, open_cuda_session
-from hyperswath_runtime.context.tiling import ContextMode
+from hyperswath_runtime.backends.student_graph import student_graph
+from hyperswath_runtime.detector import Detector
 from support.gpu import engine_class, on_gpu
 
 CPU = "CPUExecutionProvider"
@@ -19,15 +20,15 @@ CPU = "CPUExecutionProvider"
 
 @pytest.mark.parametrize("name", [on_gpu("onnx-cuda"), "onnx-cuda on the host"])
 def test_context_mode_is_as_on_the_cpu(name, trained, reflectance, monkeypatch, tmp_path):
-    kinds = engine_class(name, monkeypatch, tmp_path), OnnxBackend
-    ours, cpu = (ContextMode(trained.teacher, k(trained.student, Calibration(), 2)) for k in kinds)
-    ours.check_scores(trained.vectors["context"])
-    part = slice(0, 73), slice(0, reflectance.shape[1])
-    scores = (mode.score(reflectance, Calibration(), *part) for mode in (ours, cpu))
-    assert probability_error(*scores) < 10 * trained.vectors["context"].tolerance
+    kind, real = engine_class(name, monkeypatch, tmp_path), detector.backend_class
+    monkeypatch.setattr(detector, "backend_class", lambda n: kind if n == "onnx" else real(n))
+    scores = [Detector(trained, backend=n).context(reflectance[:73]) for n in ("onnx", "numba")]
+    vectors = trained.vectors["context"]
+    error = probability_error if vectors.in_probability else log_odds_error
+    assert error(*scores) < 10 * vectors.tolerance
 
 
-def test_a_teacher_whose_products_fell_to_the_cpu_is_refused(trained, monkeypatch):
+def test_a_graph_whose_products_fell_to_the_cpu_is_refused(monkeypatch):
     runtime = onnx_session._runtime()
 
     class OnTheCpu(runtime.InferenceSession):
@@ -40,8 +41,8 @@ def test_a_teacher_whose_products_fell_to_the_cpu_is_refused(trained, monkeypatc
     monkeypatch.setattr(runtime, "get_available_providers", lambda: [CUDA, CPU])
     monkeypatch.setattr(runtime, "preload_dlls", lambda: None)
     monkeypatch.setattr(runtime, "InferenceSession", OnTheCpu)
-    with pytest.raises(BackendError, match=r"would run .*MatMul.* on the CPU"):
-        open_cuda_session(trained.teacher.graph, shapes=True)
+    with pytest.raises(BackendError, match=r"would run .*Gemm.* on the CPU"):
+        open_cuda_session(student_graph(random_student(4)).SerializeToString(), shapes=True)
 
 
 @pytest.mark.skipif(installed("onnx-cuda"), reason="this is about the CPU package")
