@@ -14,6 +14,7 @@ from hyperswath_core.model.model import Model
 from hyperswath_core.model.parity import ModelTestVectors
 from hyperswath_runtime.backends.base import BATCH_PIXELS
 from hyperswath_runtime.backends.gpu.driver import Gpu, first_gpu
+from hyperswath_runtime.backends.gpu.failures import as_backend_error
 from hyperswath_runtime.backends.gpu.graph_backend import Tensor
 from hyperswath_runtime.backends.gpu.requirements import gpu_name
 from hyperswath_runtime.backends.gpu.tensorrt_engine import RTX, Engine, build_plan, load_tensorrt
@@ -54,6 +55,7 @@ def export_engine(model: Model, path: Path, capability: int | None = None) -> Ex
     return ExportedEngine(f"{trt.__name__} {trt.__version__}", capability, error)
 
 
+@as_backend_error("TensorRT cannot run the engine")
 def _verify(trt: Any, plan: bytes, gpu: Gpu, vectors: ModelTestVectors) -> float:
     stream, spectra = gpu.stream(), gpu.upload(vectors.inputs)
     scores = gpu.pinned(4 * vectors.scores.size).view(np.float32).reshape(vectors.scores.shape)

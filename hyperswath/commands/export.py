@@ -16,8 +16,8 @@ def export(
         int | None,
         typer.Option(
             min=1,
-            help="The engine's compute capability, such as 86. Default: this GPU's, or with "
-            "none 89, an RTX 4090's.",
+            help="With --tensorrt, the engine's compute capability, such as 86. Default: this "
+            "GPU's, or with none 89, an RTX 4090's.",
         ),
     ] = None,
 ) -> None:
@@ -30,6 +30,8 @@ def export(
     files = [path.resolve() for path in (model, onnx, tensorrt) if path]
     if len(files) == 1:
         raise InputError("Say what to write: --onnx FILE, --tensorrt FILE or both.")
+    if sm and not tensorrt:
+        raise InputError("--sm names the GPU that an engine is for, so it needs --tensorrt FILE.")
     if len(set(files)) < len(files):
         raise InputError("The model and each file to write need different names.")
     loaded = load_model(model)

@@ -1,6 +1,10 @@
 """Opening an ONNX Runtime session."""
 
 import os
+import platform
+import subprocess
+import sys
+from functools import cache
 from importlib import import_module
 from types import ModuleType
 from typing import Any
@@ -13,6 +17,22 @@ CUDA = "CUDAExecutionProvider"
 # operators, which such arithmetic is made of, to run on the CPU.
 SHAPE_OPERATORS = {"Add", "Cast", "Concat", "Div", "Equal", "Expand", "Floor", "Gather", "Identity"}
 SHAPE_OPERATORS |= {"Mod", "Mul", "Reshape", "Slice", "Squeeze", "Sub", "Unsqueeze", "Where"}
+TRIAL_IMPORT = """
+import resource, sys
+resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+sys.path[:] = sys.argv[1:]
+import onnxruntime
+"""
+
+
+def check_import() -> None:
+    """Raise BackendError if importing ONNX Runtime would fail, or would kill this process.
+
+    Some releases abort as they load on a Jetson that has cores switched off. No `except` can catch
+    that, so a child process tries first.
+    """
+    if "onnxruntime" not in sys.modules and (reason := _import_failure()):
+        raise BackendError(f"ONNX Runtime cannot be imported here: {reason}")
 
 
 def open_session(graph: bytes, threads: int) -> Any:
@@ -62,6 +82,26 @@ def _options() -> Any:
 
 
 def _runtime() -> ModuleType:
+    if platform.machine() == "aarch64":  # elsewhere the trial would only slow Context Mode's start
+        check_import()
+    _turn_telemetry_off()
+    return import_module("onnxruntime")
+
+
+@cache
+def _import_failure() -> str | None:
+    _turn_telemetry_off()
+    command = [sys.executable, "-c", TRIAL_IMPORT, *map(str, sys.path)]
+    trial = subprocess.run(command, capture_output=True, text=True, errors="replace")
+    if trial.returncode < 0:
+        return (
+            f"it kills the process (signal {-trial.returncode}). Releases 1.21 to 1.24.2 can do so "
+            "on a Jetson that has cores switched off; switch them on, or install another release."
+        )
+    last_line = trial.stderr.strip().rpartition("\n")[2]
+    return (last_line or "it exits.") if trial.returncode else None
+
+
+def _turn_telemetry_off() -> None:
     # The Linux wheels send telemetry unless this is set before the import.
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-    return import_module("onnxruntime")

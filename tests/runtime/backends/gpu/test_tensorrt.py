@@ -152,6 +152,22 @@ def test_a_gpu_that_cannot_be_built_for(model_file, tmp_path):
     assert not (tmp_path / "a.plan").exists()
 
 
+@needs_tool(RTX)
+@pytest.mark.parametrize(("units", "classes"), [((16, 16), 1), ((16, 8), 7), ((8, 8), 3)])
+def test_small_students_build(units, classes):
+    student, trt = random_student(64, classes, units), load_tensorrt([RTX])
+    layout = BatchLayout(COUNTS, True, 10_000, 4095, np.nan)
+    graph = raw_graph(student, raw_lines(1, 1000, 64)[1], layout)
+    assert build_plan(trt, graph, "raw", (10, *raw_input(student, 1000, layout)[1]), 89)
+    assert build_plan(trt, student_graph(student).SerializeToString(), "spectra", (100, 64), 89)
+
+
+def test_sm_needs_an_engine(model_file, tmp_path):
+    arguments = "export", model_file, "--onnx", tmp_path / "a.onnx", "--sm", 86
+    assert "needs --tensorrt" in hyperswath(*arguments, fails=True)
+    assert not (tmp_path / "a.onnx").exists()
+
+
 def test_export_does_not_overwrite_the_model(model_file):
     assert "different names" in hyperswath("export", model_file, "--onnx", model_file, fails=True)
 
