@@ -11,7 +11,7 @@ def gpu(
         "gpu.json"
     ),
 ) -> None:
-    """Time Pixel Mode and Context Mode on the GPU, against the paper's Table 6."""
+    """Time the default model on the GPU, against the copy alone and the paper's Table 6."""
     from hyperswath.terminal.progress import progress_bar
     from hyperswath.terminal.tables import show_tables
     from hyperswath_bench.hardware import hardware

@@ -1,30 +1,22 @@
 """The ways to score a batch that the GPU benchmark compares."""
 
 from collections.abc import Callable
-from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 import torch
-from hyperswath_train.networks.context import ContextNet
-from hyperswath_train.networks.teacher import Teacher
 from torch import Tensor
+from torch.nn.functional import gelu, layer_norm, linear
 
-from hyperswath_bench.speed.workloads import random_model
 from hyperswath_core.arrays import Array
 from hyperswath_core.model.model import Model
+from hyperswath_core.model.student import NORM_EPSILON, Student
 from hyperswath_core.sensor.calibration import Calibration
-from hyperswath_export.teacher_graph import export_teacher
 from hyperswath_runtime.backends.choice import backend_class
 from hyperswath_runtime.backends.gpu.backend import GpuBackend
-from hyperswath_runtime.backends.gpu.driver import Handle, Work, first_gpu
-from hyperswath_runtime.backends.gpu.graph_backend import Tensor as Buffer
-from hyperswath_runtime.backends.gpu.onnx_cuda import session_runner
-from hyperswath_runtime.backends.onnx_session import open_cuda_session
+from hyperswath_runtime.backends.gpu.driver import Handle, Work
 from hyperswath_runtime.detector import Detector
-from hyperswath_train.networks.student import unfold
-from hyperswath_train.recipes import BAG_SIDE, PAPER
 
 
 @dataclass(frozen=True)
@@ -32,26 +24,8 @@ class ScoringPath:
     """One way to score a batch. `host_to_host` includes the copies to and from the GPU."""
 
     host_to_host: Callable[[], Array]
-    # Returns a call that does the same work on data already on the GPU. None for a CPU path.
+    # Returns a call that does the same work on data already on the GPU, if there is one.
     on_gpu: Callable[[], Work] | None
-
-
-def paper_model(bands: int) -> tuple[Model, ContextNet]:
-    """Return a model and its Context Mode network, at the paper's size with random weights."""
-    model = random_model(bands)
-    torch.manual_seed(0)
-    teacher, student = Teacher(bands, 1, PAPER), unfold(model.student)
-    net = ContextNet(teacher, student, model.student.mean, np.eye(bands))
-    tile = model.vectors["pixel"].inputs[: BAG_SIDE**2].reshape(BAG_SIDE, BAG_SIDE, bands)
-    graph, vectors = export_teacher(net.eval().requires_grad_(False), tile, net.halo, net.stride)
-    return replace(model, teacher=graph, vectors=model.vectors | {"context": vectors}), net
-
-
-def pinned(array: Array) -> Array:
-    """Return a copy of the array in pinned (page-locked) host memory."""
-    copy = first_gpu().pinned(array.nbytes).view(array.dtype).reshape(array.shape)
-    copy[...] = array
-    return copy
 
 
 def our_pixels(name: str, model: Model, calibration: Calibration, raw: Array) -> ScoringPath:
@@ -64,7 +38,7 @@ def our_pixels(name: str, model: Model, calibration: Calibration, raw: Array) ->
         layout = replace(backend.layout(raw.dtype, True), capacity=lines * samples)
         score = backend.scorer(layout, _stream())
         values = backend.gpu.upload(raw.transpose(0, 2, 1))
-        scores = torch.empty(lines, samples, device="cuda")
+        scores = torch.empty(lines, samples, model.student.classes, device="cuda")
         return lambda: score(int(values), scores.data_ptr(), lines, samples)
 
     detector = Detector(model, calibration, name)
@@ -73,19 +47,9 @@ def our_pixels(name: str, model: Model, calibration: Calibration, raw: Array) ->
     )
 
 
-def our_context(name: str, model: Model, tile: Array) -> ScoringPath:
-    """Return the Context Mode path of the named back end."""
-
-    def on_gpu() -> Work:
-        run = session_runner(open_cuda_session(model.teacher.graph, int(_stream()), shapes=True))
-        values, scores = first_gpu().upload(tile), torch.empty(*tile.shape[:2], 1, device="cuda")
-        return lambda: run(
-            {"tile": Buffer(int(values), tile.shape)},
-            {"score": Buffer(scores.data_ptr(), tuple(scores.shape))},
-        )
-
-    detector = Detector(model, None, name)
-    return ScoringPath(partial(detector.context, tile), on_gpu if name == "onnx-cuda" else None)
+def our_context(name: str, model: Model, calibration: Calibration, raw: Array) -> ScoringPath:
+    """Return the named back end's Context Mode path, a part of which is always on the CPU."""
+    return ScoringPath(partial(Detector(model, calibration, name).context, raw), None)
 
 
 def torch_pixels(graphed: bool, model: Model, calibration: Calibration, raw: Array) -> ScoringPath:
@@ -94,29 +58,29 @@ def torch_pixels(graphed: bool, model: Model, calibration: Calibration, raw: Arr
     Calibration is a single operator. Unlike our back ends, this path does not test whether each
     pixel is valid.
     """
-    student = model.student
-    gain, offset = calibration.affine(student.used)
-    scale, shift = (torch.tensor(x).float().cuda() for x in (gain, offset - student.mean))
-    net, centred = unfold(student).cuda(), torch.empty(raw.shape, device="cuda")
-
-    def score(counts: Tensor) -> Tensor:
-        scores: Tensor = net(torch.addcmul(shift, counts.transpose(1, 2), scale, out=centred))
-        return scores
-
+    score = torch_scorer(model.student, calibration, raw.shape[:2], "cuda")
     # torch cannot multiply uint16, and 12-bit counts read the same as int16.
     return _torch_path(graphed, score, raw.transpose(0, 2, 1).view(np.int16))
 
 
-def torch_context(graphed: bool, net: ContextNet, tile: Array) -> ScoringPath:
-    """Return the Context Mode path in torch, replayed as a CUDA graph if `graphed` is set."""
-    net = deepcopy(net).cuda()
+def torch_scorer(
+    student: Student, calibration: Calibration, shape: tuple[int, ...], device: str
+) -> Callable[[Tensor], Tensor]:
+    """Return a function from (lines, bands, samples) counts to scores, in plain torch."""
+    gain, offset = calibration.affine(student.used)
+    arrays = vars(student) | {"scale": gain, "offset": offset - student.mean}
+    w = {name: torch.tensor(x, dtype=torch.float32, device=device) for name, x in arrays.items()}
+    used = torch.tensor(student.used, device=device)
+    centred = torch.empty(*shape, len(used), device=device)
 
-    def score(values: Tensor) -> Tensor:
-        with torch.device("cuda"):  # for the indices that the network makes
-            scores: Tensor = net(values)
-        return scores
+    def score(counts: Tensor) -> Tensor:
+        counts = counts if len(used) == student.bands else counts[:, used]
+        torch.addcmul(w["offset"], counts.transpose(1, 2), w["scale"], out=centred)
+        hidden = linear(centred, w["weight1"], w["bias1"])
+        hidden = gelu(layer_norm(hidden, hidden.shape[-1:], w["gain"], w["shift"], NORM_EPSILON))
+        return linear(gelu(linear(hidden, w["weight2"], w["bias2"])), w["weight3"], w["bias3"])
 
-    return _torch_path(graphed, score, tile)
+    return score
 
 
 def _torch_path(graphed: bool, score: Callable[[Tensor], Tensor], data: Array) -> ScoringPath:

@@ -28,9 +28,10 @@ def test_the_benchmark_runs_from_a_checkout(tmp_path):
     script = ROOT / "bench" / "gpu.py"
     subprocess.run([sys.executable, script, "--runs", "3"], cwd=tmp_path, check=True)
     tables = json.loads((tmp_path / "gpu.json").read_text())["tables"]
-    _, pixel, context, _, others, table_6, _ = tables
-    assert all(row["200,000 pixels"] > 0.5 * row["the bus alone"] for row in others["rows"])
-    for table in (pixel, context):
-        timed = {(row["batch"], row["path"]) for row in table["rows"] if row["on the GPU, median"]}
-        assert {(1, "torch eager"), (10_000, "torch, CUDA graph")} <= timed
-    assert table_6["rows"][1]["parameters"] == 16_897
+    _, headline, pixel, context, _, others, table_6 = (table["rows"] for table in tables)
+    assert headline[0]["input"] == "line by line, ordinary memory"
+    assert all(row["200,000 pixels"] > 0.5 * row["the bus alone"] for row in others)
+    timed = {(row["batch"], row["path"]) for row in pixel if row["on the GPU, median"]}
+    assert {(1, "torch eager"), (10_000, "torch, CUDA graph")} <= timed
+    assert {row["batch"] for row in context} == {1, 10_000}
+    assert "CPU" not in table_6[1]["source"]
