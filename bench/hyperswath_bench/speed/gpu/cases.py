@@ -66,14 +66,12 @@ def pixel_cases(model: Model, survey: SimulatedFlight, gpu: Gpu) -> list[Case]:
 
 
 def context_cases(model: Model, survey: SimulatedFlight) -> list[Case]:
-    """Return cases for `numba`, and for `onnx-cuda`: no other back end has a GPU Context Mode."""
+    """Return cases for `numba` alone: the default recipe's Context Mode is always on the CPU."""
     cases = []
     for batch, side in CONTEXT_SIDES.items():
         raw, calibration = corner(survey, side, side)
         arguments = model, calibration, np.ascontiguousarray(raw)
         wanted = expecting(model, "context", Detector(model, calibration, "numba").context(raw))
-        cases += [
-            Case(CONTEXT, batch, name, partial(scoring_paths.our_context, name, *arguments), wanted)
-            for name in [*filter(installed, ["onnx-cuda"]), "numba"]
-        ]
+        path = partial(scoring_paths.our_context, *arguments)
+        cases.append(Case(CONTEXT, batch, "numba", path, wanted))
     return cases

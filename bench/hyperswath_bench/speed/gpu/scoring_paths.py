@@ -47,9 +47,8 @@ def our_pixels(name: str, model: Model, calibration: Calibration, raw: Array) ->
     )
 
 
-def our_context(name: str, model: Model, calibration: Calibration, raw: Array) -> ScoringPath:
-    """Return the named back end's Context Mode path, a part of which is always on the CPU."""
-    return ScoringPath(partial(Detector(model, calibration, name).context, raw), None)
+def our_context(model: Model, calibration: Calibration, raw: Array) -> ScoringPath:
+    return ScoringPath(partial(Detector(model, calibration, "numba").context, raw), None)
 
 
 def torch_pixels(graphed: bool, model: Model, calibration: Calibration, raw: Array) -> ScoringPath:

@@ -2,11 +2,13 @@
 
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
 from hyperswath_bench.speed.workloads import random_student
 from hyperswath_core.errors import BackendError
-from hyperswath_core.model.parity import log_odds_error, probability_error
+from hyperswath_core.model.model_file import load_model
+from hyperswath_core.model.parity import probability_error
 from hyperswath_runtime import detector
 from hyperswath_runtime.backends import onnx_session
 from hyperswath_runtime.backends.gpu.requirements import installed
@@ -14,18 +16,21 @@ from hyperswath_runtime.backends.onnx_session import CUDA, open_cuda_session
 from hyperswath_runtime.backends.student_graph import student_graph
 from hyperswath_runtime.detector import Detector
 from support.gpu import engine_class, on_gpu
+from support.stored import ADAPTIVE
 
 CPU = "CPUExecutionProvider"
 
 
 @pytest.mark.parametrize("name", [on_gpu("onnx-cuda"), "onnx-cuda on the host"])
-def test_context_mode_is_as_on_the_cpu(name, trained, reflectance, monkeypatch, tmp_path):
+def test_a_hypergraph_teacher_scores_as_on_the_cpu(name, monkeypatch, tmp_path):
+    """Only such a teacher goes to the GPU, and only its scores are judged in probability."""
     kind, real = engine_class(name, monkeypatch, tmp_path), detector.backend_class
     monkeypatch.setattr(detector, "backend_class", lambda n: kind if n == "onnx" else real(n))
-    scores = [Detector(trained, backend=n).context(reflectance[:73]) for n in ("onnx", "numba")]
-    vectors = trained.vectors["context"]
-    error = probability_error if vectors.in_probability else log_odds_error
-    assert error(*scores) < 10 * vectors.tolerance
+    model, cube = load_model(ADAPTIVE / "adaptive.hsw"), np.load(ADAPTIVE / "scene.npy")
+    ours, cpu = (Detector(model, backend=n) for n in ("onnx", "numba"))
+    assert ours.context_mode.tile_side > cpu.context_mode.tile_side
+    error = probability_error(ours.context(cube), cpu.context(cube))
+    assert error < 10 * model.vectors["context"].tolerance
 
 
 def test_a_graph_whose_products_fell_to_the_cpu_is_refused(monkeypatch):
