@@ -1,12 +1,19 @@
 """Measures the time and private memory that the commands take on a long flight line on disk."""
 
+import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from hyperswath_bench.speed.timing import time_in_turns
-from hyperswath_bench.speed.whole_commands import COMMAND, CommandCost, cost_of, lengthen
+from hyperswath_bench.speed.whole_commands import (
+    COMMAND,
+    CommandCost,
+    cost_of,
+    lengthen,
+    with_references,
+)
+from hyperswath_bench.timing import time_in_turns
 from hyperswath_core.model.model_file import load_model
 from hyperswath_core.progress import Progress
 from hyperswath_core.scenes.opening import open_scene
@@ -37,7 +44,7 @@ def file_speed(
             ]
     progress(len(SHARES), len(SHARES))
     (small, small_costs), (large, large_costs) = costs
-    torch_gb = cost_of("-c", "import time, torch; time.sleep(0.1)").private_gb
+    torch_gb = cost_of(sys.executable, "-c", "import time, torch; time.sleep(0.1)").private_gb
     growth = large_costs["detect"].seconds / large / (small_costs["detect"].seconds / small)
     added = {name: large_costs[name].seconds - small_costs[name].seconds for name in large_costs}
     figures = [
@@ -66,7 +73,7 @@ def _measure(header: Path, flight: SimulatedFlight) -> dict[str, CommandCost]:
         header.with_name(name) for name in ("dark.hdr", "white.hdr", "p.csv", "m.hsw", "results")
     )
     flight.write_points(points)
-    scene = (header, "--dark", dark, "--white", white)
+    scene = with_references(header)
     costs = {
         "info": cost_of(*COMMAND, "info", *scene),
         "train": cost_of(*COMMAND, "train", *scene, "--points", points, "-o", model),

@@ -12,8 +12,8 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from hyperswath_bench.speed.input_cases import InputCase
-from hyperswath_bench.speed.timing import time_in_turns
 from hyperswath_bench.speed.workloads import random_model
+from hyperswath_bench.timing import time_in_turns
 from hyperswath_core.model.model_file import load_model, save_model
 from hyperswath_core.progress import Progress
 from hyperswath_core.scenes.envi_writer import header_text

@@ -18,8 +18,8 @@ from pathlib import Path
 import numpy as np
 
 from hyperswath_bench.speed.live_runtime import RunningRuntime, fly, memory_mb, start_runtime
-from hyperswath_bench.speed.surveys import scene_and_points
-from hyperswath_bench.speed.timing import time_in_turns
+from hyperswath_bench.speed.surveys import default_model
+from hyperswath_bench.timing import time_in_turns
 from hyperswath_core.arrays import Array
 from hyperswath_core.errors import HyperswathError
 from hyperswath_core.model.model import Model
@@ -50,7 +50,7 @@ class Service:
 
 def service_speed(seconds: float, runs: int, progress: Progress) -> list[Table]:
     progress(0, 3)
-    model = _train_model()
+    model = default_model(BANDS)
     flight = simulate_flight(SIDE, SAMPLES, BANDS, seed=1)
     calibration = Calibration(flight.dark, flight.white)
     tile = calibration.apply(flight.counts[:, :SIDE], np.arange(BANDS), slice(SIDE))
@@ -72,14 +72,6 @@ def service_speed(seconds: float, runs: int, progress: Progress) -> list[Table]:
             [{"figure": name, "value": value} for name, value in load.items()],
         ),
     ]
-
-
-def _train_model() -> Model:
-    from hyperswath_train.build import build_model
-    from hyperswath_train.recipes import DEFAULT
-
-    scene, points = scene_and_points(simulate_flight(120, 120, BANDS))
-    return build_model([scene], points, DEFAULT)
 
 
 @contextmanager

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.ndimage import gaussian_filter
 
 from hyperswath_bench.peers.stim_loop import descriptors_by_loop
-from hyperswath_bench.speed.timing import time_in_turns
+from hyperswath_bench.timing import time_in_turns
 from hyperswath_core.arrays import Array
 from hyperswath_core.progress import Progress
 from hyperswath_core.table import Table

@@ -1,71 +1,58 @@
-"""Measures `hyperswath run`: its start-up, its top speed, a steady flight, and overload."""
+"""Measures `hyperswath run`: its start-up, its top speed, steady flights, and overload.
 
-import time
+It runs as users run it: with a default model that adapts, and with navigation.
+"""
+
 from contextlib import AbstractContextManager
 
 import numpy as np
 
 from hyperswath_bench.speed.live_runtime import FlightRecord, RunningRuntime, fly, start_runtime
-from hyperswath_bench.speed.workloads import random_model, raw_lines
+from hyperswath_bench.speed.surveys import default_model, next_flight
 from hyperswath_core.progress import Progress
 from hyperswath_core.table import Table
 
-ROUNDS, ROUND_S = 5, 1.0
-STEADY = 1024, 224, 500  # samples, bands, lines a second
+BAND_COUNTS, SAMPLES, LINES = (64, 224, 360), 1024, 216
+ROUNDS, ROUND_S = 3, 4.0
+LEAST_SPEED_UP, MOST_ADDED = 3.0, 0.25
+STEADY_BANDS, MOST_P99_MS, MOST_MB = 224, 20, 500
+STEADY = {1000: (), 300: ("--record", "recording")}  # lines a second, and the options of each
 OVERLOAD, OVERLOAD_S = 3, 5.0  # send this many times the top speed, for this many seconds
 STARTS, START_S = 5, 2.0  # the number of launches to time, and the goal in seconds
-ONE_THREAD = ("--threads", "1")
+ONE_THREAD, NUMBA = ("--threads", "1"), ("--backend", "numba")
 
 
 def stream_speed(seconds: float, progress: Progress) -> list[Table]:
-    progress(0, 4)
-    rows: list[dict[str, object]] = []
-    for bands in (64, 224):
-        with _serve(1000, bands, "--lossless", *ONE_THREAD) as ours, _serve(1000, bands) as plain:
-            rounds = [(_lines_per_s(ours), _lines_per_s(plain)) for _ in range(ROUNDS)]
-        our_speed, plain_speed = (np.median(rounds, 0) * 1000 / 1e6).tolist()
-        rows.append(
-            {"bands": bands, "ours, Mpixel/s": our_speed, "plain loop, Mpixel/s": plain_speed}
-            | {
-                "ratio": our_speed / plain_speed,
-                "target": 1.7,
-                "met": our_speed / plain_speed >= 1.7,
-            }
-        )
-        progress(len(rows), 4)
+    speeds, steps = list[dict[str, object]](), len(BAND_COUNTS) + 2
+    for bands in BAND_COUNTS:
+        progress(len(speeds), steps)
+        speeds.append(_top_speeds(bands))
 
-    samples, bands, rate = STEADY
     starts = []
     for _ in range(STARTS):  # the runs above have filled the kernel cache
-        with _serve(samples, bands, "--backend", "numba") as server:
+        with _serve(STEADY_BANDS, *NUMBA) as server:
             starts.append(server.start_s)
     start = {"median s": float(np.median(starts)), "longest s": max(starts), "target s": START_S}
-
-    with _serve(samples, bands, "--backend", "numba") as server:
-        steady = fly(server, rate, seconds, 1)
-    row = _describe(steady)
-    on_time = np.percentile(steady.delays_ms, 99) < 20
-    row["met"] = bool(steady.scored == steady.sent and on_time and max(steady.memory_mb) < 500)
-    progress(3, 4)
+    progress(steps - 2, steps)
+    steady = [_steady(rate, options, seconds) for rate, options in STEADY.items()]
+    progress(steps - 1, steps)
 
     # Overload uses the slower back end, because two cores cannot send lines at three times the rate
     # that the Numba kernel scores them.
     slow_setup = ("--backend", "onnx", *ONE_THREAD)
-    with _serve(1000, 64, "--lossless", *slow_setup) as server:
-        offered = OVERLOAD * _lines_per_s(server)
-    with _serve(1000, 64, *slow_setup) as server:
-        flood = fly(server, offered, OVERLOAD_S, len(server.lines))
-    progress(4, 4)
+    with _serve(64, "--lossless", *slow_setup) as server:
+        offered = OVERLOAD * server.top_speed(ROUND_S)
+    with _serve(64, *slow_setup) as server:
+        flood = fly(server, offered, OVERLOAD_S, 9)
+    progress(steps, steps)
+    shape = f"{SAMPLES:,} samples x {STEADY_BANDS} bands"
     return [
         Table(
-            f"From a warm launch to the first line's score, {samples:,} samples x {bands} bands",
+            f"From a warm launch to the first line's score, {shape}",
             [start | {"met": max(starts) <= START_S}],
         ),
-        Table("Sustained speed, uint16 BIL, one scoring thread each", rows),
-        Table(
-            f"{samples:,} samples x {bands} bands at {rate} lines a second, for {seconds:g} s",
-            [row],
-        ),
+        Table("Top speed in million pixels a second, uint16 BIL, one scoring thread each", speeds),
+        Table(f"{shape}, line by line, for {seconds:g} s", steady),
         Table(
             f"Offered {offered:,.0f} lines a second, {OVERLOAD} times what it can take",
             [_describe(flood) | {"met": flood.scored + flood.dropped == flood.sent}],
@@ -73,19 +60,45 @@ def stream_speed(seconds: float, progress: Progress) -> list[Table]:
     ]
 
 
-def _serve(samples: int, bands: int, *options: str) -> AbstractContextManager[RunningRuntime]:
-    lines, calibration = raw_lines(10_000 // samples, samples, bands)
-    return start_runtime(random_model(bands), lines, calibration, *options)
+def _serve(bands: int, *options: str) -> AbstractContextManager[RunningRuntime]:
+    return start_runtime(default_model(bands), *next_flight(LINES, SAMPLES, bands), *options)
 
 
-def _lines_per_s(server: RunningRuntime) -> float:
-    """Return the top speed, by sending lines for ROUND_S seconds as fast as they are accepted."""
-    with server.sender(wait=True) as sender:
-        began = time.monotonic()
-        while time.monotonic() - began < ROUND_S:
-            sender.send(server.lines, copy=False)
-        sender.close()
-        return sender.line / (time.monotonic() - began)
+def _top_speeds(bands: int) -> dict[str, object]:
+    ours = "--lossless", *NUMBA, *ONE_THREAD
+    with (
+        _serve(bands, *ours) as adapting,
+        _serve(bands, *ours, "--frozen") as frozen,
+        _serve(bands) as peer,
+    ):
+        rounds = [[x.top_speed(ROUND_S) for x in (adapting, frozen, peer)] for _ in range(ROUNDS)]
+    speeds = (np.median(rounds, 0) * SAMPLES / 1e6).tolist()
+    speed_up, added = speeds[0] / speeds[2], speeds[1] / speeds[0] - 1
+    return {
+        "bands": bands,
+        **dict(zip(("ours", "ours, frozen", "tuned loop"), speeds, strict=True)),
+        f"over the loop (at least {LEAST_SPEED_UP:g})": speed_up,
+        "frozen over the loop": speeds[1] / speeds[2],
+        f"time that adaptation adds (at most {MOST_ADDED})": added,
+        "met": speed_up >= LEAST_SPEED_UP and added <= MOST_ADDED,
+    }
+
+
+def _steady(rate: int, options: tuple[str, ...], seconds: float) -> dict[str, object]:
+    with _serve(STEADY_BANDS, *NUMBA, *options) as server:
+        flight = fly(server, rate, seconds, 1)
+    met = (
+        flight.scored == flight.sent
+        and flight.recording == bool(options)
+        and np.percentile(flight.delays_ms, 99) < MOST_P99_MS
+        and max(flight.memory_mb) < MOST_MB
+    )
+    return {
+        "lines/s": rate,
+        "recorded": str(flight.recording).lower(),
+        **_describe(flight),
+        "met": bool(met),
+    }
 
 
 def _describe(flight: FlightRecord) -> dict[str, object]:

@@ -14,7 +14,7 @@ from hyperswath_core.errors import HyperswathError
 from hyperswath_core.scenes.envi import INTERLEAVE_AXES
 from hyperswath_core.scenes.simulator import SimulatedFlight
 
-COMMAND = ("-m", "hyperswath")
+COMMAND = (sys.executable, "-m", "hyperswath")
 
 
 @dataclass(frozen=True)
@@ -40,8 +40,13 @@ def lengthen(header: Path, flight: SimulatedFlight, gigabytes: float) -> float:
     return size / 1e9
 
 
+def with_references(header: Path) -> tuple[object, ...]:
+    """Return the arguments that name a scene that `SimulatedFlight.write` wrote."""
+    return header, "--dark", header.with_name("dark.hdr"), "--white", header.with_name("white.hdr")
+
+
 def cost_of(*arguments: object) -> CommandCost:
-    """Run Python with these arguments, and return its wall time and peak private memory.
+    """Run a command, and return its wall time and peak private memory.
 
     Private memory is RssAnon. It leaves out the mapped pages of files, which the operating system
     can drop at any time.
@@ -50,7 +55,7 @@ def cost_of(*arguments: object) -> CommandCost:
         raise HyperswathError("Private memory is read from /proc, so this needs Linux.")
     start, peak = time.perf_counter(), 0
     with TemporaryFile() as output:
-        command = [sys.executable, *map(str, arguments)]
+        command = list(map(str, arguments))
         with subprocess.Popen(command, stdout=output, stderr=output) as process:
             while process.poll() is None:
                 status = Path(f"/proc/{process.pid}/status").read_text()

@@ -10,6 +10,7 @@ from hyperswath_core.model.thresholds import Thresholds
 from hyperswath_core.sensor.bands import Bands
 from hyperswath_core.sensor.calibration import Calibration
 from hyperswath_train.networks.student import reference_scores
+from hyperswath_train.recipes import DEFAULT
 
 
 def random_student(
@@ -30,9 +31,11 @@ def random_student(
     )
 
 
-def random_model(bands: int, classes: int = 1, seed: int = 0) -> Model:
-    """Return a model built around `random_student`. It works only in Pixel Mode."""
-    student = random_student(bands, classes, seed=seed)
+def random_model(
+    bands: int, classes: int = 1, seed: int = 0, units: tuple[int, int] | None = None
+) -> Model:
+    """Return a frozen model for Pixel Mode, with random weights of the default recipe's size."""
+    student = random_student(bands, classes, units or DEFAULT.units_for(classes), seed)
     spectra = np.random.default_rng(seed).uniform(0, 0.8, (2000, bands)).astype(np.float32)
     scores = reference_scores(student, spectra)
     thresholds, vectors = Thresholds.fit(scores), ModelTestVectors(spectra[:32], scores[:32])

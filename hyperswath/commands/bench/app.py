@@ -18,11 +18,11 @@ for group in (files, modes, stim, service, accuracy):
 def pixel(
     context: typer.Context,
     bands: Annotated[
-        list[int] | None, typer.Option(min=1, help="Default: 64, 224 and 360.")
+        list[int] | None, typer.Option(min=1, help="Default: 64, 120, 224 and 360.")
     ] = None,
     runs: Annotated[
         int, typer.Option(min=1, help="Timed runs, after a tenth as many to warm up.")
-    ] = 500,
+    ] = 200,
     json_file: common_options.JsonFile = None,
 ) -> None:
     """Compare Hyperswath with other programs. With no subcommand, time Pixel Mode on the CPU."""
@@ -34,5 +34,5 @@ def pixel(
     from hyperswath_bench.speed.pixel_mode import pixel_speed
 
     with progress_bar("Timing") as progress:
-        tables = pixel_speed(bands or [64, 224, 360], runs, progress)
+        tables = pixel_speed(bands or [64, 120, 224, 360], runs, progress)
     show_tables(tables, json_file, hardware())

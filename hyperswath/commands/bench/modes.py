@@ -12,7 +12,7 @@ def context(
     runs: Annotated[int, typer.Option(min=1, help="Timed runs.")] = 5,
     json_file: common_options.JsonFile = None,
 ) -> None:
-    """Time Context Mode on one core, against eager torch and Pixel Mode."""
+    """Time Context Mode on one core, on a usual scene and on one that is all target."""
     from hyperswath.terminal.progress import progress_bar
     from hyperswath.terminal.tables import show_tables
     from hyperswath_bench.hardware import hardware
@@ -20,20 +20,4 @@ def context(
 
     with progress_bar("Timing") as progress:
         table = context_speed(runs, progress)
-    show_tables([table], json_file, hardware())
-
-
-@app.command()
-def adaptation(
-    runs: Annotated[int, typer.Option(min=1, help="Timed runs.")] = 5,
-    json_file: common_options.JsonFile = None,
-) -> None:
-    """Time Pixel Mode on one core, with adaptation and without."""
-    from hyperswath.terminal.progress import progress_bar
-    from hyperswath.terminal.tables import show_tables
-    from hyperswath_bench.hardware import hardware
-    from hyperswath_bench.speed.adaptation import adaptation_speed
-
-    with progress_bar("Timing") as progress:
-        table = adaptation_speed(runs, progress)
     show_tables([table], json_file, hardware())

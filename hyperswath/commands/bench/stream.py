@@ -6,10 +6,10 @@ from hyperswath.options import common_options
 
 
 def stream(
-    seconds: Annotated[float, typer.Option(min=1, help="How long the steady flight lasts.")] = 30,
+    seconds: Annotated[float, typer.Option(min=1, help="How long each steady flight lasts.")] = 30,
     json_file: common_options.JsonFile = None,
 ) -> None:
-    """Measure `hyperswath run`: start-up, top speed, a steady flight, and overload."""
+    """Measure `hyperswath run`: start-up, top speed, steady flights, and overload."""
     from hyperswath.terminal.progress import progress_bar
     from hyperswath.terminal.tables import show_tables
     from hyperswath_bench.hardware import hardware

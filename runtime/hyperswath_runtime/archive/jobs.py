@@ -4,8 +4,8 @@ A job holds only settings and paths, so that it can be sent to a worker. What it
 in that process. The kernels are imported late, because a client and a scheduler never need them.
 
 Each job has `scorer`, which makes the scorer for one scene; `loaded`, which holds what all scenes
-share; `quick`, which is true if scoring is fast enough for larger strips; and `replaces`, which
-names the extra result files of an earlier run that are to be removed.
+share; `quick`, which is true if scoring is fast enough for larger strips; `uses_gpu`; and
+`replaces`, which names the extra result files of an earlier run that are to be removed.
 """
 
 from dataclasses import dataclass, field
@@ -43,6 +43,12 @@ class DetectJob:
     def quick(self) -> bool:
         return self.mode == "pixel"
 
+    @property
+    def uses_gpu(self) -> bool:
+        from hyperswath_runtime.backends.choice import CPU_ORDER
+
+        return self.loaded[1] not in CPU_ORDER
+
     @cached_property
     def loaded(self) -> tuple[Model, str]:
         """The model, and the name of the back end that was chosen for it."""
@@ -74,7 +80,7 @@ class StimJob:
     background_threads: int | None = field(default=None, repr=False)
 
     replaces = ("descriptors.hdr", "descriptors.img")
-    quick = False
+    quick = uses_gpu = False
 
     @cached_property
     def loaded(self) -> "ReferenceScene | None":

@@ -21,24 +21,23 @@ class StepPool:
     submit: Callable[[Callable[[], StepResult]], Any]  # starts a step and returns a future
     take: Callable[[Any], StepResult]  # returns the result of a finished future
     slots: Callable[[], int]  # how many steps can run at once
-    threads: int  # how many threads each step may use
+    threads: int  # how many threads each scene may use
     cores: int  # how many local cores the pool uses; 0 for a cluster
 
 
 @contextmanager
 def local_pool(threads: int | None, scenes: int) -> Iterator[StepPool]:
-    """Yield a pool of local threads that works on several scenes at once.
+    """Yield a pool of local threads that works on several scenes, or strips, at once.
 
-    Opening and writing one scene then overlaps the scoring of another.
+    Opening and writing one scene, or fitting a state for one strip, then overlaps other scoring.
     """
     cores = thread_count(threads)
-    slots = max(count for count in range(1, min(cores, scenes) + 1) if cores % count == 0)
     with ExitStack() as stack:
         for handler in logging.getLogger().handlers:
             handler.addFilter(outside_attempts)
             stack.callback(handler.removeFilter, outside_attempts)
-        pool = ThreadPoolExecutor(slots, "hyperswath-scene")
+        pool = ThreadPoolExecutor(cores, "hyperswath-scene")
         stack.callback(pool.shutdown, cancel_futures=True)
         yield StepPool(
-            pool.submit, lambda done: done.result(), lambda: slots, cores // slots, cores
+            pool.submit, lambda done: done.result(), lambda: cores, max(1, cores // scenes), cores
         )

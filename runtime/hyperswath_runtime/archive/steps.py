@@ -55,7 +55,7 @@ class JobRun:
     job: Job
     key: str  # a hash of the release and the job, which is the same when a run is resumed
     token: str  # new each time, so that a worker keeps nothing from one command for the next
-    threads: int  # how many threads each step may use
+    threads: int  # how many threads each scene may use
     cores: int  # how many local cores the run may use; 0 on a cluster
     receipts: bool  # whether to write receipts, and to skip scenes that have a valid one
 
@@ -173,7 +173,10 @@ def _cached_scorer(plan: ScenePlan) -> SceneScorer:
     scene = replace(scene, cube=scene.cube[: plan.shape[0]])  # a recording may still be growing
     if scene.cube.shape != plan.shape:
         raise InputError("it changed while it was being scored.")
-    return load_job(task.run).scorer(scene, task.run.threads, plan.state)
+    job, threads = load_job(task.run), task.run.threads
+    if task.run.cores and not job.uses_gpu:  # the strips run side by side, and share the threads
+        threads = max(1, threads // len(plan.strips))
+    return job.scorer(scene, threads, plan.state)
 
 
 # These two functions return copies, so that what is loaded into them is never sent with a task.

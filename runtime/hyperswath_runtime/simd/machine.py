@@ -17,6 +17,7 @@ elif _TRIPLE.startswith(("aarch64", "arm64")):
 else:
     INSTRUCTIONS, LANES, PARTS, OUTPUTS = "generic", 4, 2, 4
 
+REGISTERS = 32 if INSTRUCTIONS in ("AVX-512", "NEON") else 16
 DOUBLE_LANES = LANES // 2  # float64 values in a register
 RUN = 2 * DOUBLE_LANES  # the float64 kernels pad bands with zeros to a multiple of this
 TILE = LANES * PARTS  # pixels that go through the network together, one in each lane

@@ -20,6 +20,7 @@ from hyperswath_core.arrays import Array
 from hyperswath_runtime.simd.arrays import aligned
 from hyperswath_runtime.simd.jit import inlined, kernel
 from hyperswath_runtime.simd.machine import DOUBLE_LANES as LANES
+from hyperswath_runtime.simd.machine import REGISTERS
 from hyperswath_runtime.simd.memory import Pointer, load, start_of, store
 from hyperswath_runtime.simd.vectors import (
     add,
@@ -36,7 +37,10 @@ from hyperswath_runtime.simd.vectors import (
 )
 
 SIDE = 4  # the side of the square matrix blocks that are held in registers
-BLOCK = SIDE * SIDE
+# A processor with 16 registers cannot hold a whole block. It takes fewer pixels at once for the dot
+# products, and fewer columns at once for the factor.
+PIXELS, COLUMNS = (SIDE, SIDE) if REGISTERS > SIDE * SIDE else (3, 2)
+DOT_BLOCK, FACTOR_BLOCK = PIXELS * SIDE, COLUMNS * SIDE
 COLUMN = SIDE * LANES  # numbers in one column of a block
 # This many pivots are multiplied before one logarithm is taken. The number of neighbours in a
 # window is always a multiple of it.
@@ -160,18 +164,18 @@ def _dot_lines(
     """
     x, width, block, to = start_of(spectra), spectra.shape[1], start_of(scratch), start_of(dots)
     pitch = dots.shape[1]
-    for sample in range(0, count, SIDE):
-        for shift in range(-apart if lower > upper else 0, apart + SIDE, SIDE):
+    for sample in range(0, count, PIXELS):
+        for shift in range(-apart if lower > upper else 0, apart + PIXELS, SIDE):
             first, second = (upper + sample) * width, (lower + sample + shift) * width
-            sums = double_zeros(BLOCK)
+            sums = double_zeros(DOT_BLOCK)
             for band in range(0, width, LANES):
-                row = load(SIDE, x, first + band, width)
+                row = load(PIXELS, x, first + band, width)
                 sums = add_products(sums, row, load(SIDE, x, second + band, width))
             store(sums_of_lanes(sums), block, 0, LANES)
             at = (shift + apart + SIDE - 1) * pitch + sample
             for j in range(SIDE):
-                for i in range(SIDE):
-                    to[at + (j - i) * pitch + i] = block[j * SIDE + i]
+                for i in range(PIXELS):
+                    to[at + (j - i) * pitch + i] = block[j * PIXELS + i]
 
 
 @inlined
@@ -228,13 +232,13 @@ def _factorise(factor: Pointer, size: int, inverses: int, least: Any) -> None:
         for column in range(0, row + SIDE, SIDE):
             row_panel, column_panel = _panel(row), _panel(column)
             at, diagonal = row_panel + column * COLUMN, column_panel + column * COLUMN
-            block = load(BLOCK, factor, at, LANES)
-            for k in range(0, column * COLUMN, COLUMN):
-                left = load(SIDE, factor, row_panel + k, LANES)
-                block = add_products(
-                    block, left, negate(load(SIDE, factor, column_panel + k, LANES))
-                )
-            store(block, factor, at, LANES)
+            for j in range(0, SIDE, COLUMNS):
+                block = load(FACTOR_BLOCK, factor, at + j * COLUMN, LANES)
+                for k in range(0, column * COLUMN, COLUMN):
+                    left = load(SIDE, factor, row_panel + k, LANES)
+                    right = load(COLUMNS, factor, column_panel + k + j * LANES, LANES)
+                    block = add_products(block, left, negate(right))
+                store(block, factor, at + j * COLUMN, LANES)
             for j in range(SIDE):
                 values = load(SIDE, factor, at + j * COLUMN, LANES)
                 for k in range(j):

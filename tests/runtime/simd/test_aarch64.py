@@ -36,7 +36,7 @@ def test_the_kernels_compile_for_aarch64(tmp_path):
 def use_every_kernel():
     from hyperswath import Detector, Flight, stim_descriptors
     from hyperswath.cli import app
-    from hyperswath_bench.speed.fma_peak import multiply_add
+    from hyperswath_bench.speed.core_limits import multiply_add
     from support.stored import ADAPTIVE, RELEASES, assert_same_scores, raw_scene
 
     release = RELEASES[-1]

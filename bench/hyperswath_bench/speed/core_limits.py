@@ -1,5 +1,6 @@
-"""A loop that runs at one core's peak multiply-add rate, to compare the kernel with."""
+"""Loops that run at one core's limits of arithmetic and of memory, to compare the kernel with."""
 
+from hyperswath_core.arrays import Array
 from hyperswath_runtime.simd.jit import kernel
 from hyperswath_runtime.simd.machine import LANES
 from hyperswath_runtime.simd.memory import load, on_stack, store
@@ -19,3 +20,8 @@ def multiply_add(count: int) -> float:
         sums = fma(sums, 0.999, 0.001)
     store(sums, memory, 0, LANES)
     return float(memory[count % (CHAINS * LANES)])
+
+
+def read_through(lines: Array) -> object:
+    """Read every byte of BIL lines once, in the order in which they lie in memory."""
+    return lines.transpose(0, 2, 1).max()
