@@ -12,7 +12,7 @@ from itertools import cycle
 import numpy as np
 
 from hyperswath_bench.speed.gpu.tolerance import check_against_cpu
-from hyperswath_bench.speed.timing import Timing, time_in_turns
+from hyperswath_bench.timing import Timing, time_in_turns
 from hyperswath_core.arrays import Array
 from hyperswath_runtime.backends.gpu.driver import Gpu
 from hyperswath_runtime.detector import Detector

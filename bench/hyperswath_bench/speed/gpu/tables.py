@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from hyperswath_bench.speed.gpu.camera_lines import FeedResult
-from hyperswath_bench.speed.timing import Timing
 from hyperswath_bench.speed.workloads import multiply_adds
+from hyperswath_bench.timing import Timing
 from hyperswath_core.model.student import Student
 from hyperswath_runtime.backends.choice import CPU_ORDER
 from hyperswath_runtime.backends.gpu.requirements import GPU_ORDER

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 import torch
 
-from hyperswath_bench.speed.timing import Timing
+from hyperswath_bench.timing import Timing
 
 HEAD_START_CYCLES = 1_000_000  # about half a millisecond
 

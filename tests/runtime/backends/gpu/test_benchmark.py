@@ -12,8 +12,8 @@ from hyperswath_bench.speed.gpu.scoring_paths import torch_scorer
 from hyperswath_bench.speed.gpu.tables import CONTEXT, PIXEL, PIXELS, Result
 from hyperswath_bench.speed.gpu.tolerance import SLACK
 from hyperswath_bench.speed.input_cases import InputCase
-from hyperswath_bench.speed.timing import Timing
 from hyperswath_bench.speed.workloads import random_student
+from hyperswath_bench.timing import Timing
 from hyperswath_core.errors import BackendError
 from hyperswath_runtime import detector as detector_module
 from hyperswath_runtime.backends.gpu.host_device import HostDevice
