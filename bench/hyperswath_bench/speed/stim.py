@@ -23,7 +23,7 @@ from hyperswath_runtime.threads import available_cores
 
 SIDE, LOOP_SIDE, TILE_SIDE = 288, 16, 64
 OUR_RUNS = 5  # our descriptors are timed this many times for each run of the slow peers
-TARGET_BANDS, LEAST_SPEED_UP, LEAST_SCALING = 200, 100, 1.8
+TARGET_BANDS, LEAST_SPEED_UP, LEAST_SCALING = 200, 150, 1.8
 TUNED_SHAPE, TUNED_SCENES, MOST_TUNING_S = (512, 614, 188), 3, 30
 
 

@@ -14,7 +14,7 @@ from hyperswath_runtime.adaptation.gains import GainFitter
 from hyperswath_runtime.adaptation.state import FlightState
 from hyperswath_runtime.adaptation.tail import fit_tail
 from hyperswath_runtime.backends.cpu.backend import spectra_scorer
-from hyperswath_runtime.matrices.algebra import scatter
+from hyperswath_runtime.matrices.algebra import mean_and_scatter, scatter
 from hyperswath_runtime.matrices.likeness import Likeness
 from hyperswath_runtime.matrices.whitening import Whitening
 from hyperswath_runtime.second_stage import WEIGHTS, SecondStage, candidate_shares, whitening_for
@@ -97,9 +97,8 @@ class Adapter:
         `plain` marks the pixels that are not suspects.
         """
         ground, suspects = np.flatnonzero(plain), np.flatnonzero(~plain)
-        rows = spectra[ground] if len(suspects) else spectra
-        mean = np.add.reduce(rows, 0, np.float64) / len(rows)
-        total = scatter(rows, mean) + PRIOR_PIXELS * self.prior.covariance
+        mean, total = mean_and_scatter(spectra[ground] if len(suspects) else spectra)
+        total += PRIOR_PIXELS * self.prior.covariance
         whitening = self._whitening(mean, total / (len(ground) + PRIOR_PIXELS))
         if self.prior.kind == "alike" and len(suspects):
             # The student's false alarms are the ground that most needs to be learned.

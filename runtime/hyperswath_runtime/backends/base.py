@@ -12,16 +12,12 @@ from hyperswath_runtime.backends.onnx_session import open_session
 BATCH_PIXELS = 10_000
 
 
-def input_affine(
-    student: Student, calibration: Calibration, gains: Array | None = None
-) -> tuple[Array, Array]:
+def input_affine(student: Student, calibration: Calibration) -> tuple[Array, Array]:
     """Return the `gain, offset` that turn raw values into the student's centred inputs.
 
     Each is (samples or 1, used bands), as from `Calibration.affine`.
     """
     gain, offset = calibration.affine(student.used)
-    if gains is not None:
-        gain, offset = gain * gains, offset * gains
     return gain, offset - student.mean
 
 

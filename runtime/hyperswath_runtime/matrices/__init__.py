@@ -1,1 +1,1 @@
-"""Covariance and whitening in float64, for STIM and for adaptation."""
+"""Covariance and whitening, for STIM and for adaptation."""

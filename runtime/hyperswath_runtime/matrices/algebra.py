@@ -3,25 +3,32 @@
 import numpy as np
 
 from hyperswath_core.arrays import Array
-from hyperswath_runtime.matrices.kernels import CHUNK, add_scatter, invert_factor
+from hyperswath_runtime.matrices.kernels import add_scatter, invert_factor, scatter_chunk
 from hyperswath_runtime.matrices.layout import padded
-from hyperswath_runtime.simd.arrays import aligned
 
 
-def scatter(rows: Array, origin: Array | None = None) -> Array:
-    """Return `x.T @ x` for `x = rows - origin`, leaving out the rows that begin with NaN.
+def moments(rows: Array, dtype: type) -> tuple[int, Array, Array, Array]:
+    """Return the count, origin, sums and scatter that `add_scatter` finds for (pixels, bands)."""
+    chunk = scatter_chunk(bands := rows.shape[1], dtype)
+    origin, sums, lower = np.zeros(bands), np.zeros(bands), np.zeros((chunk.shape[1],) * 2)
+    count = add_scatter(np.ascontiguousarray(rows, np.float32), chunk, origin, sums, lower)
+    return count, origin, sums, lower
 
-    The rows are rounded to float32, and the sums are in float64.
+
+def mean_and_scatter(rows: Array) -> tuple[Array, Array]:
+    """Return the rows' mean, and `x.T @ x` for `x = rows - mean`.
+
+    The rows and the mean are rounded to float32, and the products are in float64.
     """
-    bands, width = rows.shape[1], padded(rows.shape[1])
-    first, sums, lower = np.zeros(bands), np.zeros(width), np.zeros((width, width))
-    count = add_scatter(
-        np.ascontiguousarray(rows, np.float32), aligned(CHUNK, width), first, sums, lower
-    )
-    # The kernel has subtracted the first row instead of the origin.
-    shift = first if origin is None else first - origin
-    moved = np.outer(sums[:bands] + count / 2 * shift, shift)
-    return np.asarray(symmetric(lower[:bands, :bands]) + moved + moved.T)
+    _, mean, _, lower = moments(rows, np.float64)
+    return mean, symmetric(lower[: len(mean), : len(mean)])
+
+
+def scatter(rows: Array, origin: Array | float = 0.0) -> Array:
+    """Return `x.T @ x` for `x = rows - origin`. The rows are rounded to float32."""
+    count, mean, sums, lower = moments(rows, np.float64)
+    moved = np.outer(sums + count / 2 * (mean - origin), mean - origin)
+    return np.asarray(symmetric(lower[: len(mean), : len(mean)]) + moved + moved.T)
 
 
 def symmetric(lower: Array) -> Array:

@@ -9,18 +9,20 @@ from typing import Any
 import numpy as np
 
 from hyperswath_core.arrays import Array
+from hyperswath_runtime.matrices.layout import FLOAT_RUN, padded
+from hyperswath_runtime.simd.arrays import aligned
 from hyperswath_runtime.simd.jit import inlined, kernel
 from hyperswath_runtime.simd.machine import DOUBLE_LANES as LANES
 from hyperswath_runtime.simd.machine import OUTPUTS as ROWS
 from hyperswath_runtime.simd.machine import RUN
-from hyperswath_runtime.simd.memory import Pointer, load, spread, start_of, store
+from hyperswath_runtime.simd.memory import Pointer, load, on_stack, spread, start_of, store
 from hyperswath_runtime.simd.vectors import (
-    add,
     add_products,
     double_zeros,
     fma,
     subtract,
     sum_of_lanes,
+    zeros_for,
 )
 
 CHUNK = 128  # pixels that stay in the cache while every block of the scatter matrix reads them
@@ -28,16 +30,16 @@ CHUNK = 128  # pixels that stay in the cache while every block of the scatter ma
 
 @inlined
 def _block(left: Pointer, a: Any, right: Pointer, b: Any, count: int) -> Any:
-    """Compute a ROWS x RUN block of a matrix product, and return its left and right halves.
+    """Compute ROWS x 2 registers of a matrix product, and return the left and right halves.
 
     `a` locates the block's rows in `left`, as (start, step between rows, step between terms). `b`
-    locates its columns in `right`, as (start, step between terms).
+    locates its columns in `right`, as (start, numbers in a register, step between terms).
     """
-    low = high = double_zeros(ROWS)
+    low = high = zeros_for(ROWS, right)
     for k in range(count):
         column = spread(ROWS, left, a[0] + k * a[2], a[1])
-        low = add_products(low, load(1, right, b[0] + k * b[1], 0), column)
-        high = add_products(high, load(1, right, b[0] + k * b[1] + LANES, 0), column)
+        low = add_products(low, load(1, right, b[0] + k * b[2], 0), column)
+        high = add_products(high, load(1, right, b[0] + k * b[2] + b[1], 0), column)
     return low, high
 
 
@@ -45,39 +47,56 @@ def _block(left: Pointer, a: Any, right: Pointer, b: Any, count: int) -> Any:
 def add_scatter(values: Array, chunk: Array, origin: Array, sums: Array, scatter: Array) -> int:
     """Add the valid spectra to `sums`, and their outer products to `scatter`'s lower triangle.
 
-    Return the number of valid spectra. The first of them is stored in `origin` and subtracted from
-    all, so that a constant band has a variance of exactly zero. `chunk` is scratch memory of shape
-    (CHUNK, padded bands).
+    Return the number of valid spectra. Their mean, rounded to float32, is stored in `origin` and
+    subtracted from all, so that a constant band has a variance of exactly zero. `chunk` comes from
+    `scatter_chunk`, and `scatter` is as wide as that.
     """
-    chunk[:, len(origin) :] = 0
-    total = count = 0
+    bands, total, count = len(origin), 0, 0
+    origin[:] = 0
+    for pixel in range(len(values)):
+        if not np.isnan(values[pixel, 0]):
+            total += 1
+            _add_to(origin, values[pixel])
+    for band in range(bands):
+        mean = np.float32(origin[band] / max(total, 1))
+        sums[band] += origin[band] - total * np.float64(mean)
+        origin[band] = mean
+    chunk[:, bands:] = 0
     for pixel in range(len(values)):
         spectrum, target = values[pixel], chunk[count]
         if not np.isnan(spectrum[0]):
-            for band in range(0 if total else len(origin)):
-                origin[band] = spectrum[band]
-            for band in range(len(origin)):
+            for band in range(bands):
                 target[band] = spectrum[band] - origin[band]
-            total, count = total + 1, count + 1
-        if count == len(chunk) or pixel == len(values) - 1:
-            _add_chunk(chunk, count, sums, scatter)
+            count += 1
+        if count == CHUNK or pixel == len(values) - 1:
+            _add_chunk(chunk, count, scatter)
             count = 0
     return total
 
 
+def scatter_chunk(bands: int, dtype: type) -> Array:
+    """Return scratch memory for `add_scatter`, which multiplies in the precision of `dtype`."""
+    return aligned(CHUNK + ROWS, padded(bands, FLOAT_RUN), dtype=dtype)
+
+
 @inlined
-def _add_chunk(chunk: Array, count: int, sums: Array, scatter: Array) -> None:
-    x, out, width = start_of(chunk), start_of(scatter), chunk.shape[1]
-    for column in range(0, width, RUN):
-        total = load(2, start_of(sums), column, LANES)
-        for k in range(count):
-            total = add(total, load(2, x, k * width + column, LANES))
-        store(total, start_of(sums), column, LANES)
+def _add_to(target: Array, source: Array) -> None:
+    for i in range(len(source)):
+        target[i] += source[i]
+
+
+@inlined
+def _add_chunk(chunk: Array, count: int, scatter: Array) -> None:
+    x, width, lanes = start_of(chunk), chunk.shape[1], 8 * LANES // chunk.itemsize
+    for column in range(0, width, 2 * lanes):
         for row in range(column, width, ROWS):
-            low, high = _block(x, (row, 1, width), x, (column, width), count)
-            to = row * width + column
-            store(add(low, load(ROWS, out, to, width)), out, to, width)
-            store(add(high, load(ROWS, out, to + LANES, width)), out, to + LANES, width)
+            low, high = _block(x, (row, 1, width), x, (column, lanes, width), count)
+            store(low, x, CHUNK * width, width)
+            store(high, x, CHUNK * width + lanes, width)
+            for i in range(ROWS):
+                out, at = start_of(scatter), (row + i) * width + column
+                for j in range(2 * lanes):
+                    out[at + j] += x[(CHUNK + i) * width + j]
 
 
 @kernel
@@ -104,22 +123,35 @@ def pool_moments(
 def whiten(spectra: Array, panels: Array, norms: Array) -> None:
     """Multiply `spectra` in place by an upper triangular matrix; write squared lengths to `norms`.
 
-    The matrix comes as (panels, rows, RUN), where a panel is RUN columns. The last bands are
-    computed first, so that no input is overwritten while it is still needed.
+    The matrix comes from `as_panels`. The products are in float32, which is ample for a whitening
+    with a ridge.
     """
-    x, w, width = start_of(spectra), start_of(panels), spectra.shape[1]
+    width, wide = spectra.shape[1], panels.shape[1]
+    x, w, given, found = (
+        start_of(spectra),
+        start_of(panels),
+        on_stack(ROWS * wide),
+        on_stack(ROWS * wide),
+    )
+    for k in range(ROWS * wide):
+        given[k] = 0
     for first in range(0, len(norms), ROWS):
-        at = first * width
-        for column in range(width - RUN, -1, -RUN):
-            low, high = _block(x, (at, width, 1), w, (column * width, RUN), column + RUN)
-            store(low, x, at + column, width)
-            store(high, x, at + column + LANES, width)
-        for pixel in range(first, min(first + ROWS, len(norms))):
-            total = double_zeros(1)
-            for band in range(pixel * width, (pixel + 1) * width, LANES):
+        for i in range(ROWS):
+            for band in range(width):
+                given[i * wide + band] = x[(first + i) * width + band]
+        for column in range(0, wide, FLOAT_RUN):
+            place = column * wide, RUN, FLOAT_RUN
+            low, high = _block(given, (0, wide, 1), w, place, min(column + FLOAT_RUN, width))
+            store(low, found, column, wide)
+            store(high, found, column + RUN, wide)
+        for i in range(min(ROWS, len(norms) - first)):
+            at, total = (first + i) * width, double_zeros(1)
+            for band in range(width):
+                x[at + band] = found[i * wide + band]
+            for band in range(at, at + width, LANES):
                 values = load(1, x, band, 0)
                 total = fma(values, values, total)
-            norms[pixel] = sum_of_lanes(total)
+            norms[first + i] = sum_of_lanes(total)
 
 
 @kernel
@@ -156,7 +188,11 @@ def _subtract_rows(
     The multiples are in the columns of `factor` from `first` on.
     """
     low, high = _block(
-        factor, (top * size + first, 1, size), target, (top * size + column, size), first - top
+        factor,
+        (top * size + first, 1, size),
+        target,
+        (top * size + column, LANES, size),
+        first - top,
     )
     to = first * size + column
     store(subtract(load(ROWS, target, to, size), low), target, to, size)

@@ -7,15 +7,16 @@ singular, so a rounding error of 1e-7 grows to over 1e-4 in the energy.
 import numpy as np
 
 from hyperswath_core.arrays import Array
-from hyperswath_runtime.simd.arrays import aligned
+from hyperswath_runtime.simd.arrays import aligned, aligned_floats
 from hyperswath_runtime.simd.jit import kernel
 from hyperswath_runtime.simd.machine import RUN
 
+FLOAT_RUN = 2 * RUN  # float32 values in two registers
 SLACK = 32  # zero pixels after a tile, because the kernels read whole blocks
 
 
-def padded(bands: int) -> int:
-    return -(-bands // RUN) * RUN
+def padded(bands: int, multiple: int = RUN) -> int:
+    return -(-bands // multiple) * multiple
 
 
 def lay_out(values: Array, down: Array, across: Array, origin: Array) -> tuple[Array, Array]:
@@ -38,12 +39,10 @@ def lay_out_rows(rows: Array, origin: Array) -> tuple[Array, Array]:
 
 
 def as_panels(rows: Array) -> Array:
-    """Lay out the transpose of (outputs, bands) as (panels, padded bands, RUN) for the kernels."""
-    outputs, width = map(padded, rows.shape)
-    whole, panels = np.zeros((outputs, width)), aligned(outputs // RUN, width, RUN)
+    """Lay out the transpose of (outputs, bands) as float32 (panels, padded bands, FLOAT_RUN)."""
+    whole = np.zeros([padded(size, FLOAT_RUN) for size in rows.shape], np.float32)
     whole[: len(rows), : rows.shape[1]] = rows
-    panels[:] = whole.reshape(-1, RUN, width).transpose(0, 2, 1)
-    return panels
+    return aligned_floats(whole.reshape(-1, FLOAT_RUN, whole.shape[1]).transpose(0, 2, 1))
 
 
 @kernel

@@ -80,6 +80,25 @@ def load(_: Any, count: Any, pointer: Any, at: Any, step: Any) -> Any:
 
 
 @intrinsic
+def load_scattered(_: Any, count: Any, pointer: Any, at: Any, places: Any, first: Any) -> Any:
+    """Load `count` registers. The i-th starts at `pointer[at + places[first + i]]`."""
+
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        _, pointer, at, places, first = arguments
+        found = []
+        for i in range(loaded.count):
+            place = builder.load(builder.gep(places, [builder.add(first, LONG(i))]))
+            start = builder.gep(pointer, [builder.add(at, place)])
+            found.append(
+                builder.load(builder.bitcast(start, loaded.register.as_pointer()), align=4)
+            )
+        return cgutils.pack_array(builder, found)
+
+    loaded = Vectors(count.literal_value, pointer.dtype)
+    return loaded(count, pointer, types.int64, places, types.int64), generate
+
+
+@intrinsic
 def spread(_: Any, count: Any, pointer: Any, at: Any, step: Any) -> Any:
     """Load `count` numbers with `load`'s addressing, and broadcast each to a whole register."""
 

@@ -144,6 +144,16 @@ def double_zeros(_: Any, count: Any) -> Any:
 
 
 @intrinsic
+def zeros_for(_: Any, count: Any, pointer: Any) -> Any:
+    """Return `count` registers of zeros, in the precision of what `pointer` points to."""
+
+    def generate(context: Any, builder: Any, signature: Any, _: Any) -> Any:
+        return context.get_constant_null(signature.return_type)
+
+    return Vectors(count.literal_value, pointer.dtype)(count, pointer), generate
+
+
+@intrinsic
 def part(_: Any, vectors: Any, first: Any, count: Any) -> Any:
     """Return `count` of the registers, starting at index `first`."""
 

@@ -21,7 +21,7 @@ from hyperswath_runtime.simd.arrays import aligned
 from hyperswath_runtime.simd.jit import inlined, kernel
 from hyperswath_runtime.simd.machine import DOUBLE_LANES as LANES
 from hyperswath_runtime.simd.machine import REGISTERS
-from hyperswath_runtime.simd.memory import Pointer, load, start_of, store
+from hyperswath_runtime.simd.memory import Pointer, load, load_scattered, start_of, store
 from hyperswath_runtime.simd.vectors import (
     add,
     add_products,
@@ -207,16 +207,15 @@ def _fill_gram_matrix(
         )
     for row in range(0, size, SIDE):
         panel = _panel(row)
+        own = load(SIDE, factor, halves + row * LANES, LANES)
+        flags = load(SIDE, factor, present + row * LANES, LANES)
         for j in range(row + SIDE):
-            half, flag = (
-                load(1, factor, halves + j * LANES, 0),
-                load(1, factor, present + j * LANES, 0),
+            both = add(own, load(1, factor, halves + j * LANES, 0))
+            values = subtract(
+                load_scattered(SIDE, dots, at, start_of(places), j * (size + 1) + row), both
             )
-            for i in range(SIDE):
-                both = add(half, load(1, factor, halves + (row + i) * LANES, 0))
-                kept = multiply(flag, load(1, factor, present + (row + i) * LANES, 0))
-                value = multiply(subtract(load(1, dots, at + places[j, row + i], 0), both), kept)
-                store(value, factor, panel + j * COLUMN + i * LANES, 0)
+            kept = multiply(flags, load(1, factor, present + j * LANES, 0))
+            store(multiply(values, kept), factor, panel + j * COLUMN, LANES)
         for i in range(SIDE):
             to = panel + (row + i) * COLUMN + i * LANES
             store(add(load(1, factor, to, 0), shift), factor, to, 0)

@@ -6,11 +6,10 @@ import numpy as np
 
 from hyperswath_core.arrays import Array
 from hyperswath_core.scenes.background import MAD_TO_SIGMA, BackgroundStats
-from hyperswath_runtime.matrices.algebra import symmetric
-from hyperswath_runtime.matrices.kernels import CHUNK, add_scatter, pool_moments
-from hyperswath_runtime.matrices.layout import lay_out, padded
+from hyperswath_runtime.matrices.algebra import moments, symmetric
+from hyperswath_runtime.matrices.kernels import pool_moments
+from hyperswath_runtime.matrices.layout import lay_out
 from hyperswath_runtime.matrices.whitening import Whitening
-from hyperswath_runtime.simd.arrays import aligned
 from hyperswath_runtime.stim.tiled_cube import Tile, TiledCube
 
 SAMPLE_PIXELS = 1 << 16
@@ -27,20 +26,17 @@ def fit_background(tiled_cube: TiledCube, skipped: Array | None = None) -> Backg
 
     `skipped` is a (lines, samples) mask of further pixels to leave out.
     """
-    bands, width = len(tiled_cube.used), padded(len(tiled_cube.used))
+    bands = len(tiled_cube.used)
 
-    def moments(tile: Tile) -> tuple[int, Array, Array, Array]:
+    def of_tile(tile: Tile) -> tuple[int, Array, Array, Array]:
         values = tiled_cube.read(tile)[0]
         if skipped is not None:
             values[skipped[tile]] = np.nan
-        origin, sums, products = np.zeros(bands), np.zeros(width), np.zeros((width, width))
-        count = add_scatter(
-            values.reshape(-1, bands), aligned(CHUNK, width), origin, sums, products
-        )
-        return count, origin, sums, products
+        # STIM's ridge is far larger than the rounding errors of float32.
+        return moments(values.reshape(-1, bands), np.float32)
 
     total, mean, scatter = 0.0, np.zeros(bands), np.zeros((bands, bands))
-    for _, tile_moments in tiled_cube.map(moments, tall=True):
+    for _, tile_moments in tiled_cube.map(of_tile, tall=True):
         total = pool_moments(total, mean, scatter, *tile_moments)
     return BackgroundStats(mean, symmetric(scatter) / max(total - 1, 1))
 

@@ -15,7 +15,7 @@ from hyperswath_runtime.threads import map_on_threads, thread_count
 
 Result = TypeVar("Result")
 Tile = tuple[slice, slice]
-TILE_SIDE = 48  # approximate; larger tiles spend less on margins, but miss the cache more
+TILE_SIDE = 64  # approximate; larger tiles spend less on margins, but miss the cache more
 MOST_BANDS = 2048
 ALL = slice(None)
 

@@ -111,7 +111,7 @@ def test_working_memory_does_not_grow_with_the_scene():
         return most - size
 
     peak(3)  # compiles, and fills the tables for this width
-    assert peak(960) < 1.2 * peak(96)
+    assert peak(1280) < 1.2 * peak(128)
 
 
 @pytest.mark.parametrize(

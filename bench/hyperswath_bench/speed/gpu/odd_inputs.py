@@ -8,18 +8,14 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 
 import numpy as np
 
 from hyperswath_bench.speed.gpu.camera_lines import pinned
 from hyperswath_bench.speed.gpu.tolerance import check_against_cpu
 from hyperswath_bench.speed.input_cases import InputCase
-from hyperswath_bench.speed.workloads import random_model, random_student
+from hyperswath_bench.speed.workloads import random_model
 from hyperswath_core.arrays import Array
-from hyperswath_core.model.model import Model
-from hyperswath_core.sensor.calibration import Calibration
-from hyperswath_runtime.backends.choice import backend_class
 from hyperswath_runtime.backends.gpu.driver import first_gpu
 from hyperswath_runtime.detector import Detector
 
@@ -47,7 +43,7 @@ def time_input(
     """Return a row of median ns per pixel, for long strips and for strips a tenth as long."""
     step = STRIP_PIXELS // case.samples
     raw, calibration = case.stored(STRIPS * step)
-    model = _model_of_size(case, units)
+    model = random_model(case.bands, case.classes, units=units)
     gpu, cpu = (Detector(model, calibration, name) for name in (backend, "numba"))
     row: dict[str, object] = {"bands x samples": str(case)}
     with _scene(raw, case) as scene:
@@ -61,14 +57,6 @@ def time_input(
             seconds = [s for _ in range(passes) for s in _strip_times(detector, scene(), lines)]
             row[name] = 1e9 * float(np.median(seconds)) / (lines * case.samples)
     return row | {"the bus alone": 1e9 * bus_s_per_byte * case.bands * raw.itemsize}
-
-
-def _model_of_size(case: InputCase, units: tuple[int, int]) -> Model:
-    """Return a model whose student has random weights, and these numbers of hidden units."""
-    model = random_model(case.bands, case.classes)
-    student, vectors = random_student(case.bands, case.classes, units), model.vectors["pixel"]
-    scores = backend_class("numba")(student, Calibration(), 1).score([vectors.inputs[None]])[0]
-    return replace(model, student=student, vectors={"pixel": replace(vectors, scores=scores)})
 
 
 @contextmanager
