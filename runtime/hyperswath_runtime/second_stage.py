@@ -1,12 +1,13 @@
 """The second stage, which compares candidates with the marked targets on the flight's ground."""
 
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import cached_property
 
 import numpy as np
 
 from hyperswath_core.arrays import Array
 from hyperswath_core.model.model import Model, TargetKind
+from hyperswath_core.model.thresholds import indices_over
 from hyperswath_core.scenes.background import BackgroundStats
 from hyperswath_runtime.matrices.likeness import TINY, Likeness
 from hyperswath_runtime.matrices.whitening import Whitening
@@ -42,10 +43,11 @@ class SecondStage:
     gate: Array  # (2, classes): the first scores at which it starts, and at which it counts fully
 
     def candidates(self, first: Array) -> Array:
-        """Return the indices of the rows of (pixels, classes) that the second stage may raise."""
-        # Class by class: NumPy is slow along a short last axis.
-        over = [first[:, k] > start for k, start in enumerate(self._start)]
-        return np.flatnonzero(reduce(np.logical_or, over))
+        """Return the flat indices of the pixels of (lines, samples, classes) that it may raise."""
+        pixels = indices_over(first, self._start) // first.shape[2]
+        is_new = np.ones(len(pixels), bool)
+        is_new[1:] = pixels[1:] != pixels[:-1]
+        return np.asarray(pixels[is_new])
 
     def fade(self, first: Array) -> Array:
         """Return how much the second stage counts, from 0 to 1, at these first scores."""

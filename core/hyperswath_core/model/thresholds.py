@@ -74,3 +74,14 @@ class Thresholds:
                 "pixels kept out of training measure rates down to %.1g.",
                 *(rate, f"{self.pixels:,}", MIN_ALARMS / self.pixels),
             )
+
+
+def indices_over(scores: Array, thresholds: Array) -> Array:
+    """Return the flat indices of the (lines, samples, classes) scores that are over a threshold.
+
+    `thresholds` is (classes,), or (lines, 1, classes).
+    """
+    # Whole lines are compared at once, because NumPy is slow along a short last axis.
+    lines, samples, classes = scores.shape
+    for_lines = thresholds.reshape(-1, 1, classes).repeat(samples, 1).reshape(-1, samples * classes)
+    return np.flatnonzero(scores.reshape(lines, samples * classes) > for_lines)

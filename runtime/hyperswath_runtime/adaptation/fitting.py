@@ -79,7 +79,7 @@ class Adapter:
             np.float64
         )
         stage, scores = SecondStage(likeness, self._weights, length, gate), first.copy()
-        chosen = stage.candidates(first)
+        chosen = stage.candidates(first[None])
         scores[chosen] = stage(spectra[chosen], first[chosen])
         usual = np.median(scores[plain], 0).astype(np.float64)
         for_tail = scores[ground] if len(ground) < (1 - MANY_TARGETS) * len(scores) else scores

@@ -67,7 +67,7 @@ class AdaptedScorer(FrozenScorer):
     def pixels(self, parts: Sequence[Array]) -> Array:
         scores = self._first_stage(parts)
         rows = scores.reshape(-1, scores.shape[2])
-        candidates = self._stage.candidates(rows)
+        candidates = self._stage.candidates(scores)
         for span in spans(len(candidates), CANDIDATES_AT_ONCE):
             chosen = candidates[span]
             spectra = self.detector.pick(parts, *np.divmod(chosen, scores.shape[1]))

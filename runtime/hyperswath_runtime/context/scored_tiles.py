@@ -49,9 +49,7 @@ class ScoredTiles:
         inner = tile[reach : len(tile) - reach, reach : tile.shape[1] - reach]
         scores = self.first_stage(inner)
         if stage := self.stage:
-            lines, samples = np.divmod(
-                stage.candidates(scores.reshape(-1, len(usual))), inner.shape[1]
-            )
+            lines, samples = np.divmod(stage.candidates(scores), inner.shape[1])
             first = scores[lines, samples]
             raised = stage(inner[lines, samples], first)
             if reach:

@@ -1,49 +1,31 @@
 """Joining the pixels over the threshold into detections, as lines arrive.
 
-The unit of work is a run: consecutive pixels of one line that are over one class's threshold. A
-scene full of such pixels therefore costs little more than an empty one. A run's start and stop are
-flat indices into an array of shape (lines, classes, samples + PADDING).
-
-A part is a piece of a detection: either a new run, or a detection still open from earlier lines.
+A part is a piece of a detection: either one that new lines have begun, or a detection that is still
+open from earlier lines. Parts that turn out to touch are merged into the earlier of them.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from hyperswath_core.arrays import Array
-from hyperswath_runtime.detections.record import OPTIONAL_NUMBERS, PACKED, PIXEL_FIELDS, Detections
-
-# Blank entries before each line of each class, so that runs never touch across the ends of lines.
-PADDING = 1
-# How each field of a detection is computed from the same field of its parts.
-_MERGES = {
-    "peak": np.maximum,
-    "first_line": np.minimum,
-    "last_line": np.maximum,
-    "first_sample": np.minimum,
-    "last_sample": np.maximum,
-}
-_NO_RUNS = np.empty((3, 0), np.intp)
+from hyperswath_core.model.thresholds import indices_over
+from hyperswath_runtime.detections.record import PACKED, Detections
+from hyperswath_runtime.simd.jit import inlined, kernel
 
 
-@dataclass
 class DetectionJoiner:
     """Joins pixels of one class that touch, corners included, into one detection."""
 
-    classes: Sequence[str]
-
-    def __post_init__(self) -> None:
-        self._empty = Detections(np.empty(0, PACKED), self.classes)
+    def __init__(self, classes: Sequence[str]) -> None:
+        self.classes, self._empty = classes, Detections(np.empty(0, PACKED), classes)
         # The open detections are those that touch the last line, and so may still grow.
-        self.open = self._empty
-        self._next_line = 0
-        # The runs of the last line, as three rows: their starts and their stops, indexed as if that
-        # line were line -1, and the index in `open` of the detection that each belongs to.
-        self._last_runs = _NO_RUNS
+        self.open, self._next_line = self._empty, 0
+        # (2, samples + 2, classes, 2): for even and odd lines, each pixel's latest line over the
+        # threshold, and its part there. It means nothing while no detection is open.
+        self._seen = np.empty((2, 0, len(classes), 2), np.int64)
+        self._join(0, np.empty((0, 0, len(classes))), np.empty(0, np.int64))  # loads the kernel
 
     def add(self, first_line: int, scores: Array, thresholds: Array) -> Detections:
         """Add scores of shape (lines, samples, classes), and return the detections that ended.
@@ -53,30 +35,23 @@ class DetectionJoiner:
         """
         ended = self._empty if first_line == self._next_line else self.close()
         self._next_line = first_line + len(scores)
-        starts, stops = _find_runs(scores, thresholds)
-        if not len(starts):
+        if not len(over := indices_over(scores, thresholds)):
             return self.close() if self.open else ended
-        runs, line_size = _run_fields(first_line, scores, starts, stops), _line_size(scores)
-        parts = {name: np.concatenate([self.open.rows[name], runs[name]]) for name in runs}
-        new_runs = np.stack([starts, stops, np.arange(len(self.open), len(parts["size"]))])
-        group = _group_touching(
-            np.hstack([self._last_runs, new_runs]), line_size, len(parts["size"])
-        )
-
-        merged = Detections(_merge(parts, group, scores.shape[1]), self.classes)
-        is_open = merged.rows["last_line"] == self._next_line - 1
-        self.open = merged[is_open]
-        self._last_runs = new_runs[
-            :, np.searchsorted(starts, (len(scores) - 1) * line_size) :
-        ].copy()
-        self._last_runs[:2] -= len(scores) * line_size
-        self._last_runs[2] = (np.cumsum(is_open) - 1)[group[self._last_runs[2]]]
-        return Detections.joined([ended, merged[~is_open]]) if ended else merged[~is_open]
+        newly_ended = self._join(first_line, scores, over)
+        return Detections.joined([ended, newly_ended]) if ended else newly_ended
 
     def close(self) -> Detections:
         """End the open detections and return them."""
-        ended, self.open, self._last_runs = self.open, self._empty, _NO_RUNS
+        ended, self.open = self.open, self._empty
         return ended
+
+    def _join(self, first_line: int, scores: Array, over: Array) -> Detections:
+        if not self.open:
+            self._seen = np.full((2, scores.shape[1] + 2, len(self.classes), 2), first_line - 2)
+        values, lines = scores.reshape(-1)[over].astype(np.float64), (first_line, self._next_line)
+        ended, still_open = _join(over, values, lines, self._seen, self.open.rows)
+        self.open = Detections(still_open, self.classes)
+        return Detections(ended, self.classes)
 
 
 def find_detections(scores: Array, classes: Sequence[str], thresholds: Array) -> Detections:
@@ -85,75 +60,91 @@ def find_detections(scores: Array, classes: Sequence[str], thresholds: Array) ->
     return Detections.joined([joiner.add(0, scores, thresholds), joiner.close()]).strongest_first()
 
 
-def _line_size(scores: Array) -> int:
-    return int((scores.shape[1] + PADDING) * scores.shape[2])
+@kernel
+def _join(
+    over: Array, values: Array, lines: tuple[int, int], seen: Array, earlier: Array
+) -> tuple[Array, Array]:
+    """Join the scores at the flat indices `over`, in this range of lines, to the `earlier` ones.
 
-
-def _find_runs(scores: Array, thresholds: Array) -> tuple[Array, Array]:
-    """Return the flat index at which each run starts, and the index just past its end."""
-    lines, samples, classes = scores.shape
-    over = np.zeros(lines * _line_size(scores) + 1, bool)
-    rows = over[:-1].reshape(lines, classes, samples + PADDING)
-    for k in range(classes):  # NumPy is slow along a short last axis
-        np.greater(scores[..., k], thresholds[..., k], out=rows[:, k, PADDING:])
-    edges = np.flatnonzero(over[1:] != over[:-1]) + 1
-    return edges[::2], edges[1::2]
-
-
-def _run_fields(first_line: int, scores: Array, starts: Array, stops: Array) -> dict[str, Array]:
-    """Treat each run as a detection of its own, and return their fields as columns."""
-    _, samples, classes = scores.shape
-    line, label, sample = np.unravel_index(
-        starts - PADDING, (len(scores), classes, samples + PADDING)
-    )
-    sizes = stops - starts
-    firsts, along = _concatenated_ranges(sizes)
-    at = np.repeat((line * samples + sample) * classes + label, sizes) + along * classes
-    values = scores.reshape(-1)[at]
-    peaks = np.maximum.reduceat(values, firsts)
-    to_peak = np.minimum.reduceat(np.where(values == peaks.repeat(sizes), along, samples), firsts)
-    line = line + first_line
-    fields = label, line, sample + to_peak, sizes, peaks, line, line, sample, sample + sizes - 1
-    return dict(zip(PIXEL_FIELDS, fields, strict=True))
-
-
-def _concatenated_ranges(sizes: Array) -> tuple[Array, Array]:
-    """Concatenate `range(size)` for each size. Return where each range starts, and the result."""
-    firsts = np.cumsum(sizes) - sizes
-    return firsts, np.arange(sizes.sum()) - firsts.repeat(sizes)
-
-
-def _group_touching(runs: Array, line_size: int, parts: int) -> Array:
-    """Return a group number for each part. Parts that touch get the same number.
-
-    `runs` has three rows: each run's start, its stop and its part. It is sorted by start.
+    Return the detections that have ended, and those that are open.
     """
-    starts, stops, part = runs
-    first = np.searchsorted(stops, starts - line_size)
-    above = np.searchsorted(starts, stops - line_size, "right") - first
-    if not above.any():
-        return np.arange(parts)
-    links = part.repeat(above), part[first.repeat(above) + _concatenated_ranges(above)[1]]
-    graph = coo_array((np.ones(len(links[0]), bool), links), shape=(parts, parts))
-    return np.asarray(connected_components(graph, directed=False)[1], np.intp)
+    samples, classes, count = seen.shape[1] - 2, seen.shape[2], len(earlier)
+    # The memory is touched only as far as it is used.
+    parts, merged_into = np.empty(count + len(over), PACKED), np.empty(count + len(over), np.int64)
+    for part in range(count):
+        parts[part], merged_into[part] = earlier[part], part
+    for k in range(len(over)):
+        pixel, label = divmod(over[k], classes)
+        line, sample = divmod(pixel, samples)
+        line, part = line + lines[0], count
+        _begin(parts[part], label, line, sample, values[k])
+        merged_into[part] = part
+        for down, across in ((0, -1), (-1, -1), (-1, 0), (-1, 1)):
+            row, column = (line + down) & 1, sample + across + 1
+            if seen[row, column, label, 0] == line + down:
+                part = _merge(
+                    parts, merged_into, part, _root(merged_into, seen[row, column, label, 1])
+                )
+        count += part == count  # the place is used again if the pixel has joined another part
+        seen[line & 1, sample + 1, label, 0], seen[line & 1, sample + 1, label, 1] = line, part
+    return _split(parts[:count], merged_into, seen[(lines[1] - 1) & 1], lines[1] - 1)
 
 
-def _merge(parts: dict[str, Array], group: Array, samples: int) -> Array:
-    """Merge the parts of each group into one detection.
+@inlined
+def _begin(part: Any, label: int, line: int, sample: int, score: float) -> None:
+    part["class"], part["size"], part["peak"] = label, 1, score
+    part["line"] = part["first_line"] = part["last_line"] = line
+    part["sample"] = part["first_sample"] = part["last_sample"] = sample
+    part["longitude"] = part["latitude"] = part["time"] = np.nan
+
+
+@inlined
+def _root(merged_into: Array, part: int) -> int:
+    while merged_into[part] != part:
+        merged_into[part] = merged_into[merged_into[part]]
+        part = merged_into[part]
+    return part
+
+
+@inlined
+def _merge(parts: Array, merged_into: Array, one: int, other: int) -> int:
+    """Merge two parts, and return the one that is left.
 
     Of equal peaks, the first in the scene is kept, so the result does not depend on how the lines
     were split into batches.
     """
-    merged, member = np.empty(group.max() + 1, PACKED), np.empty(group.max() + 1, np.intp)
-    member[group] = np.arange(len(group))
-    merged["class"], merged["size"] = parts["class"][member], np.bincount(group, parts["size"])
-    for name, combine in _MERGES.items():
-        combine.at(values := parts[name][member], group, parts[name])
-        merged[name] = values
-    for name in OPTIONAL_NUMBERS:
-        merged[name] = np.nan
-    highest = parts["peak"] == merged["peak"][group]
-    place = np.full(len(merged), np.iinfo(np.int64).max)
-    np.minimum.at(place, group[highest], (parts["line"] * samples + parts["sample"])[highest])
-    merged["line"], merged["sample"] = np.divmod(place, samples)
-    return merged
+    first, last = min(one, other), max(one, other)
+    if first != last:
+        kept, gone, merged_into[last] = parts[first], parts[last], first
+        if (-gone["peak"], gone["line"], gone["sample"]) < (
+            -kept["peak"],
+            kept["line"],
+            kept["sample"],
+        ):
+            kept["peak"], kept["line"], kept["sample"] = gone["peak"], gone["line"], gone["sample"]
+        kept["size"] += gone["size"]
+        kept["first_line"] = min(kept["first_line"], gone["first_line"])
+        kept["last_line"] = max(kept["last_line"], gone["last_line"])
+        kept["first_sample"] = min(kept["first_sample"], gone["first_sample"])
+        kept["last_sample"] = max(kept["last_sample"], gone["last_sample"])
+    return first
+
+
+@inlined
+def _split(parts: Array, merged_into: Array, seen: Array, last_line: int) -> tuple[Array, Array]:
+    """Return the ended and the open detections, and point the last line's `seen` at the open."""
+    places, ended, still_open = np.empty(len(parts), np.int64), 0, 0
+    for part in range(len(parts)):
+        if merged_into[part] == part and parts[part]["last_line"] == last_line:
+            places[part], still_open = still_open, still_open + 1
+        elif merged_into[part] == part:
+            places[part], ended = ended, ended + 1
+    results = np.empty(ended, PACKED), np.empty(still_open, PACKED)
+    for part in range(len(parts)):
+        if merged_into[part] == part:
+            results[int(parts[part]["last_line"] == last_line)][places[part]] = parts[part]
+    for sample in range(len(seen) if still_open else 0):
+        for label in range(seen.shape[1]):
+            if seen[sample, label, 0] == last_line:
+                seen[sample, label, 1] = places[_root(merged_into, seen[sample, label, 1])]
+    return results

@@ -76,9 +76,9 @@ def test_a_pixel_with_no_location_has_no_geometry(tmp_path):
 def test_a_run_that_fails_leaves_the_last_result_whole(tmp_path):
     run(tmp_path)
     before = {path.name: path.read_bytes() for path in tmp_path.iterdir()}
-    # With too few class names it fails last of all, after the scores are written.
-    with pytest.raises(IndexError):
-        run(tmp_path, None, SCORES + 0.5, ["a"])
+    # A class name that cannot be encoded fails last of all, after the scores are written.
+    with pytest.raises(UnicodeError):
+        run(tmp_path, None, SCORES + 0.5, ["a", "\udc80"])
     assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == before
 
 

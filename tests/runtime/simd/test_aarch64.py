@@ -59,7 +59,7 @@ def use_every_kernel():
 
 def kernels():
     """The compiled functions that Python calls; the rest are inlined into them."""
-    for name in ("adaptation", "backends.cpu", "context", "matrices", "stim"):
+    for name in ("adaptation", "backends.cpu", "context", "detections", "matrices", "stim"):
         package = import_module(f"hyperswath_runtime.{name}")
         for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
             for value in vars(import_module(module.name)).values():

@@ -10,6 +10,8 @@ from hyperswath_runtime.stream.protocol.line_block import (
 )
 
 FILL_S = 0.004  # the longest that a line waits for its batch to fill
+# When several batches wait, up to this many are taken together, which costs less for each pixel.
+MOST_BATCHES = 4
 MAX_AGE_S = 0.25
 MAX_BYTES = 64 << 20
 
@@ -19,6 +21,9 @@ class Backlog:
 
     def __init__(self, samples: int, line_bytes: int) -> None:
         self.batch_lines = max(1, BATCH_PIXELS // samples)
+        self.most_taken = max(
+            self.batch_lines, min(MOST_BATCHES * self.batch_lines, MAX_BYTES // 2 // line_bytes)
+        )
         self.max_lines = max(self.batch_lines, MAX_BYTES // line_bytes)
         self.lines = 0
         self._blocks: deque[LineBlock] = deque()
@@ -51,8 +56,8 @@ class Backlog:
         return self._blocks[0].arrived + FILL_S - now if self._blocks else float("inf")
 
     def take(self, stop: int | None = None) -> list[LineBlock]:
-        """Remove and return the oldest consecutive lines, up to one batch and before `stop`."""
-        most = self.batch_lines if stop is None else min(self.batch_lines, stop - self.oldest.line)
+        """Remove and return the oldest consecutive lines, up to `most_taken` and before `stop`."""
+        most = self.most_taken if stop is None else min(self.most_taken, stop - self.oldest.line)
         batch, room = list[LineBlock](), most
         while room and self._blocks and (not batch or self._blocks[0].line == batch[-1].stop):
             block = self._blocks.popleft()

@@ -41,7 +41,9 @@ class Batches:
     @property
     def holds_sender_back(self) -> bool:
         """True if no more lines should be received until a batch has been taken."""
-        return self._lossless and self.backlog.is_full and not self.is_holding
+        return (
+            self._lossless and self.backlog.lines >= self.backlog.most_taken and not self.is_holding
+        )
 
     def wait_s(self, now: float) -> float:
         """Return how long the runtime may sleep, if no message comes, before a batch is due."""

@@ -9,10 +9,12 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from hyperswath_core.arrays import Array
+from hyperswath_core.arrays import Array, spans
+from hyperswath_core.model.thresholds import indices_over
 from hyperswath_core.sensor.calibration import Calibration
 from hyperswath_runtime.adaptation.record import StateRecord
 from hyperswath_runtime.adaptation.state import FlightState
+from hyperswath_runtime.backends.base import BATCH_PIXELS
 from hyperswath_runtime.detections.record import Detections
 from hyperswath_runtime.stream.engine.health import Health
 from hyperswath_runtime.stream.engine.publisher import Publisher
@@ -104,14 +106,17 @@ class StreamOutputs:
         """Publish, count and record a batch's scores."""
         first, times = batch[0].line, [moment for block in batch for moment in block.times]
         how = {"model": record.model, "thresholds": record.thresholds, "state_line": record.line}
-        self._publish("scores", "scores", scores, line=first, time=times, **how)
+        for span in spans(len(scores), max(1, BATCH_PIXELS // self.start.samples)):
+            self._publish(
+                "scores", "scores", scores[span], line=first + span.start, time=times[span], **how
+            )
         self._count(lines_scored=len(scores))
         self._record(RecordingWriter.add_scores, first, scores, size=scores.nbytes)
 
     def count_batch(self, delay_s: float, scores: Array, thresholds: Array) -> int:
         """Count a batch's alarms and invalid pixels, and return the number of invalid pixels."""
-        invalid = int(np.count_nonzero(np.isnan(scores[..., 0])))
-        alarms = int(np.count_nonzero(scores > thresholds))
+        invalid = int(np.count_nonzero(np.isnan(scores))) // scores.shape[2]
+        alarms = len(indices_over(scores, thresholds))
         self._count(pixels_invalid=invalid, alarms=alarms)
         self.shared_outputs.health.note_batch(
             delay_s, alarms, scores.size - invalid * scores.shape[2]

@@ -113,7 +113,8 @@ class Runtime:
     def _receive(self, wait_s: float) -> bool:
         """Handle the messages that have come, and return False if none came within `wait_s`.
 
-        Once a lossless runtime has a full batch, it leaves the other messages in ZeroMQ's queue,
+        Once a lossless runtime has all the lines that it takes at once,
+        it leaves the other messages in ZeroMQ's queue,
         which holds the sender back.
         """
         if not self.input_socket.wait(wait_s):

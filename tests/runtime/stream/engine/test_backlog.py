@@ -23,7 +23,7 @@ def test_every_line_is_taken_once_or_named_and_the_oldest_go_first(arrivals):
             taken = np.concatenate([run.cube for run in batch]).tolist()
             assert taken == list(range(batch[0].line, batch[-1].stop))
             assert taken == [moment for run in batch for moment in run.times]
-            assert len(taken) <= 10
+            assert len(taken) <= 20
             assert now - batch[0].arrived <= MAX_AGE_S
             left += taken
     assert left == sent[: len(sent) - backlog.lines]
