@@ -28,7 +28,9 @@ from hyperswath_core.sensor.level import (
     sample_pixels,
 )
 from hyperswath_core.sensor.resampling import find_resampling
+from hyperswath_runtime.backends.base import Backend
 from hyperswath_runtime.backends.choice import CPU_ORDER, backend_class, choose_backend
+from hyperswath_runtime.backends.cpu.backend import NumbaBackend
 from hyperswath_runtime.backends.cpu.picking import PixelPicker
 from hyperswath_runtime.context.scored_tiles import frozen_tiles
 from hyperswath_runtime.context.tiling import ContextMode, TileScorer
@@ -37,6 +39,8 @@ from hyperswath_runtime.threads import thread_count
 log = logging.getLogger(__name__)
 
 ALL = slice(None)
+# See `NumbaBackend.score_and_pick`.
+FirstStage = Callable[[Sequence[Array]], tuple[Array, tuple[Array, Array] | None]]
 # Looking up `np.ndarray` on each call would add measurably to the time to score one spectrum.
 NDARRAY = np.ndarray
 
@@ -158,12 +162,24 @@ class Detector:
 
     def with_gains(self, gains: Array) -> Callable[[Sequence[Array]], Array]:
         """Return a back end's `score` that first multiplies the model's used bands by `gains`."""
+        engine, own_gains = self._engine_for(gains)
+        return partial(engine.score, gains=own_gains)
+
+    def first_stage(self, gains: Array, gate: Array) -> FirstStage:
+        """Return `with_gains`, made to also pick the pixels that score over `gate` if it can."""
+        engine, own_gains = self._engine_for(gains)
+        if isinstance(engine, NumbaBackend):
+            return partial(engine.score_and_pick, gains=own_gains, gate=gate, picker=self._picker)
+        return lambda parts: (engine.score(parts, own_gains), None)
+
+    def _engine_for(self, gains: Array) -> tuple[Backend, Array | None]:
+        """Return a back end, and the gains to give it so that these are applied."""
         if not self.resampling:
-            return partial(self._engine.score, gains=gains)
+            return self._engine, gains
         # The gains come after resampling, so they change the weights, which a GPU engine holds.
         backend = backend_class(self.backend if self.backend in CPU_ORDER else CPU_ORDER[0])
         student = self.model.student.with_gains(gains).resampled(self.resampling)
-        return backend(student, self.calibration, self.threads).score
+        return backend(student, self.calibration, self.threads), None
 
     def pick(self, parts: Sequence[Array], lines: Array, samples: Array) -> Array:
         """Return some pixels of consecutive blocks of lines as `calibrated` does."""

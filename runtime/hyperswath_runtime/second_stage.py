@@ -44,14 +44,14 @@ class SecondStage:
 
     def candidates(self, first: Array) -> Array:
         """Return the flat indices of the pixels of (lines, samples, classes) that it may raise."""
-        pixels = indices_over(first, self._start) // first.shape[2]
+        pixels = indices_over(first, self.start) // first.shape[2]
         is_new = np.ones(len(pixels), bool)
         is_new[1:] = pixels[1:] != pixels[:-1]
         return np.asarray(pixels[is_new])
 
     def fade(self, first: Array) -> Array:
         """Return how much the second stage counts, from 0 to 1, at these first scores."""
-        return np.asarray(np.minimum(np.maximum((first - self._start) * self._slope, 0), 1))
+        return np.asarray(np.minimum(np.maximum((first - self.start) * self._slope, 0), 1))
 
     def __call__(self, spectra: Array, first: Array) -> Array:
         """Return the final scores of (pixels, bands) that have had their gains applied."""
@@ -61,7 +61,7 @@ class SecondStage:
         return np.asarray(first + self.fade(first) * np.fmax(evidence, 0))
 
     @cached_property
-    def _start(self) -> Array:
+    def start(self) -> Array:
         return np.asarray(self.gate[0], np.float32)
 
     @cached_property

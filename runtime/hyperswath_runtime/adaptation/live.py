@@ -120,10 +120,12 @@ class LiveAdaptation:
         first = pieces[0][1]
         lines = sample_positions(height, first.shape[1])[0]
         # The copy has the memory order of the frames, so that no line has to be transposed.
-        kept = self._sampled_lines[number] = np.zeros_like(
+        kept = self._sampled_lines[number] = np.empty_like(
             first, shape=(len(lines), *first.shape[1:])
         )
         ends = np.searchsorted(lines, [(row, row + len(piece)) for row, piece in pieces]).tolist()
+        if sum(stop - start for start, stop in ends) < len(kept):
+            kept[...] = 0
         for (row, piece), (start, stop) in zip(pieces, ends, strict=True):
             for k in range(start, stop):
                 kept[k] = piece[lines[k] - row]

@@ -23,11 +23,11 @@ from hyperswath_runtime.adaptation.blocks import (
 )
 from hyperswath_runtime.adaptation.fitting import adapter_of
 from hyperswath_runtime.adaptation.scorer import AdaptedScorer
-from hyperswath_runtime.adaptation.stretches import CHANGE, PERIOD, SOURCES, Stretch, with_block
+from hyperswath_runtime.adaptation.stretches import CHANGE, LOOK_BACK, PERIOD, Stretch, with_block
 from hyperswath_runtime.detector import Detector
 
 LAG = 2  # a state comes from blocks at least this far back, so it is fitted while scoring goes on
-REACH = PERIOD + SOURCES + LAG  # no state depends on a block further back than this
+REACH = PERIOD + LOOK_BACK + LAG  # no state depends on a block further back than this
 STATES_KEPT = 8
 RETURN = 0.5  # the earlier ground is back if a probe differs from it this much less than from now
 
@@ -101,7 +101,7 @@ class Schedule:
 
 def first_needed(newest: int) -> int:
     """Return the first block that a plan from the blocks up to `newest` depends on."""
-    return max(0, (newest + 1) // PERIOD * PERIOD - SOURCES)
+    return max(0, (newest + 1) // PERIOD * PERIOD - LOOK_BACK)
 
 
 def _fit(detector: Detector, blocks: tuple[Block, ...]) -> AdaptedScorer | None:

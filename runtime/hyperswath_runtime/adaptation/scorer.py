@@ -62,17 +62,19 @@ class AdaptedScorer(FrozenScorer):
         self.detector, self.state, self._adapter = detector, state, adapter_of(detector.model)
         self.warnings = [FLOODED] if state.flagged > FLOOD_SHARE else []
         self._stage = self._adapter.second_stage(state)
-        self._first_stage = detector.with_gains(state.gains)
+        self._first_stage = detector.first_stage(state.gains, self._stage.start)
 
     def pixels(self, parts: Sequence[Array]) -> Array:
-        scores = self._first_stage(parts)
-        rows = scores.reshape(-1, scores.shape[2])
-        candidates = self._stage.candidates(scores)
+        scores, picked = self._first_stage(parts)
+        rows, detector = scores.reshape(-1, scores.shape[2]), self.detector
+        candidates = picked[0] if picked else self._stage.candidates(scores)
         for span in spans(len(candidates), CANDIDATES_AT_ONCE):
             chosen = candidates[span]
-            spectra = self.detector.pick(parts, *np.divmod(chosen, scores.shape[1]))
-            spectra *= self.state.gains
-            rows[chosen] = self._stage(spectra, rows[chosen])
+            if picked:
+                spectra = detector.in_model_bands(picked[1][span])
+            else:
+                spectra = detector.pick(parts, *np.divmod(chosen, scores.shape[1]))
+            rows[chosen] = self._stage(spectra * self.state.gains, rows[chosen])
         return scores
 
     def context(self, cube: Array, lines: slice, samples: slice) -> Array:

@@ -1,5 +1,6 @@
 """Dividing a flight into stretches of like ground, and choosing the blocks to fit a state on."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -7,7 +8,8 @@ import numpy as np
 from hyperswath_core.arrays import Array
 from hyperswath_runtime.adaptation.blocks import Block, difference
 
-SOURCES = 16  # the most blocks that one sample comes from
+# A sample comes from at most SOURCES blocks, which are spread over the latest LOOK_BACK.
+SOURCES, LOOK_BACK = 8, 16
 PERIOD = 48  # blocks between fits when nothing changes
 CHANGE = 0.25  # the `difference` between two blocks' typical spectra that counts as a change
 # Every CHECK_PERIOD blocks, a state is also fitted if their mean typical spectrum has moved by
@@ -35,7 +37,8 @@ class Stretch:
     def extended(self, block: Block, number: int) -> "Stretch":
         settled, sources = (*self.settled, block), self.sources
         if number in EARLY_FITS or len(settled) in (1, 3) or self._passes(PERIOD, number):
-            sources = settled[-SOURCES:]
+            lately = settled[-LOOK_BACK:]
+            sources = lately[:: -math.ceil(len(lately) / SOURCES)][::-1]
         elif self._passes(CHECK_PERIOD, number):
             lately = settled[-CHECK_PERIOD:]
             if difference(_mean_typical(lately), _mean_typical(sources)) > SHIFT:

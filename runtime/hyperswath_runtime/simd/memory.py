@@ -125,7 +125,7 @@ def store(_: Any, vectors: Any, pointer: Any, at: Any, step: Any) -> Any:
 
 @intrinsic
 def on_stack(_: Any, count: Any) -> Any:
-    """Allocate `count` floats on the stack. They last until the kernel returns."""
+    """Allocate `count` floats on the stack. They last until the caller returns, even if inlined."""
 
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
         room = builder.alloca(FLOAT, arguments[0])

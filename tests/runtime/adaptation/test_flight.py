@@ -198,6 +198,21 @@ def test_bands_that_the_model_leaves_out_change_nothing(adaptive_model, reflecta
         np.testing.assert_array_equal(ours, theirs)
 
 
+@pytest.mark.parametrize("threads", [1, 2])
+@pytest.mark.parametrize("references", [True, False])
+def test_the_scores_do_not_depend_on_how_the_lines_are_stored(
+    adaptive_model, flight, reflectance, threads, references
+):
+    """The scoring kernel picks the candidates from some of these, and not from the others."""
+    calibration = Calibration(flight.dark, flight.white) if references else Calibration(scale=3000)
+    counts = flight.counts if references else (3000 * reflectance.clip(0)).astype("u2")
+    detector = Detector(adaptive_model, calibration, "numba", threads)
+    bil, spaced = counts.transpose(0, 2, 1).copy().transpose(0, 2, 1), counts.repeat(2, 2)[..., ::2]
+    wanted = Flight(detector, counts.astype("u4")).score()[0]
+    for stored in (counts, bil, spaced, bil.astype(">u2"), np.asfortranarray(counts)):
+        np.testing.assert_array_equal(Flight(detector, stored).score()[0], wanted)
+
+
 def states_in(detector, counts):
     return {scorer for _, scorer in Flight(detector, counts).scorers(slice(0, len(counts)))}
 

@@ -11,8 +11,10 @@ from hyperswath_core.arrays import Array, spans
 from hyperswath_core.model.student import Student
 from hyperswath_core.sensor.calibration import Calibration
 from hyperswath_runtime.backends.base import BATCH_PIXELS, Backend
+from hyperswath_runtime.backends.cpu.candidates import CandidateList
 from hyperswath_runtime.backends.cpu.lines_kernel import score_lines, scratch_size
 from hyperswath_runtime.backends.cpu.packing import Network, packed_affine
+from hyperswath_runtime.backends.cpu.picking import PixelPicker
 from hyperswath_runtime.backends.cpu.spectrum_kernel import score_spectrum
 from hyperswath_runtime.backends.cpu.tiles import JOB
 from hyperswath_runtime.simd.arrays import address, line_addresses
@@ -49,6 +51,23 @@ class NumbaBackend(Backend):
             return np.ascontiguousarray(self._score_joined(network, transposed).transpose(1, 0, 2))
         return self._score_joined(network, cube)
 
+    def score_and_pick(
+        self, parts: Sequence[Array], gains: Array | None, gate: Array, picker: PixelPicker
+    ) -> tuple[Array, tuple[Array, Array] | None]:
+        """Return the scores, and what `CandidateList.found` does for this gate.
+
+        That is None too if the kernel cannot read the parts where they are.
+        """
+        if not _reads_in_place(parts) or parts[0].shape[1] == 1:
+            return self.score(parts, gains), None
+        network = self._network if gains is None else self._network_with(gains)
+        kept = CandidateList(gate, picker, sum(map(len, parts)) * parts[0].shape[1])
+        if self.calibration.samples or len(parts) > 1:
+            scores = self._score(network, parts, kept)
+        else:
+            scores = self._score_joined(network, parts[0], kept)
+        return scores, kept.found(len(self.student.used))
+
     def _network_with(self, gains: Array) -> Network:
         """Return the network for these gains. Each thread keeps the last one that it used."""
         if getattr(self._local, "gains", None) is not gains:
@@ -57,23 +76,29 @@ class NumbaBackend(Backend):
         network: Network = self._local.network
         return network
 
-    def _score_joined(self, network: Network, cube: Array) -> Array:
+    def _score_joined(
+        self, network: Network, cube: Array, kept: CandidateList | None = None
+    ) -> Array:
         """Score the cube as one long line if its lines follow one another in memory.
 
         This is faster because the end of each line leaves some SIMD lanes empty.
         """
         lines, samples, bands = cube.shape
         if _kernel_can_read(cube) and cube.strides[0] == samples * cube.strides[1]:
-            return self._score(network, [cube.reshape(1, -1, bands)]).reshape(lines, samples, -1)
-        return self._score(network, [cube])
+            return self._score(network, [cube.reshape(1, -1, bands)], kept).reshape(
+                lines, samples, -1
+            )
+        return self._score(network, [cube], kept)
 
-    def _score(self, network: Network, parts: Sequence[Array]) -> Array:
+    def _score(
+        self, network: Network, parts: Sequence[Array], kept: CandidateList | None = None
+    ) -> Array:
         """Score the parts where they are if the kernel can read them, or else as float32 copies."""
         lines, samples = sum(map(len, parts)), parts[0].shape[1]
         scores = np.empty((lines, samples, self._classes), FLOAT32)
         limits = self.calibration.limits(parts[0].dtype)
-        if _kernel_can_read(parts[0]) and len({part.strides[1:] for part in parts}) == 1:
-            self._run(network, parts, limits, scores)
+        if _reads_in_place(parts):
+            self._run(network, parts, limits, scores, kept)
             return scores
         first = 0
         for part in parts:
@@ -94,18 +119,23 @@ class NumbaBackend(Backend):
         return scores
 
     def _run(
-        self, network: Network, parts: Sequence[Array], limits: tuple[float, float], scores: Array
+        self,
+        network: Network,
+        parts: Sequence[Array],
+        limits: tuple[float, float],
+        scores: Array,
+        kept: CandidateList | None = None,
     ) -> None:
         """Describe the parts in a JOB record, and run the kernel on it with one or more threads."""
         starts, first = line_addresses(parts), parts[0]
         sizes = (address(starts), len(starts), first.shape[1], address(scores))
         layout = (STORED_DTYPES.index(first.dtype), first.itemsize, *_strides(first))
-        job = np.array((0, *sizes, *layout, *limits), JOB)
+        job = np.array((0, *sizes, address(kept.record) if kept else 0, *layout, *limits), JOB)
         helper_count = min(self.threads, len(starts) * first.shape[1] // PIXELS_PER_THREAD) - 1
         # The job holds only raw addresses. Each helper thread also gets the arrays behind them,
         # which keeps those alive if this thread is interrupted.
         helpers = [
-            self._pool.submit(self._work, network, job, starts, parts, scores)
+            self._pool.submit(self._work, network, job, starts, parts, scores, kept)
             for _ in range(helper_count)
         ]
         self._work(network, job)
@@ -132,6 +162,10 @@ def _strides(lines: Array) -> tuple[int, int]:
         lines.strides[1] if samples > 1 else lines.itemsize,
         lines.strides[2] if bands > 1 else lines.itemsize,
     )
+
+
+def _reads_in_place(parts: Sequence[Array]) -> bool:
+    return _kernel_can_read(parts[0]) and len({part.strides[1:] for part in parts}) == 1
 
 
 def _kernel_can_read(lines: Array) -> bool:

@@ -9,8 +9,10 @@ layer works on one tile, later data is prefetched into the cache.
 from typing import Any
 
 from hyperswath_core.arrays import Array
+from hyperswath_runtime.backends.cpu.candidates import keep_candidates
 from hyperswath_runtime.backends.cpu.formulas import gelu, if_valid, norm_scale, validity
 from hyperswath_runtime.backends.cpu.packing import network_at
+from hyperswath_runtime.backends.cpu.picking import pixel_scratch, pixel_scratch_size
 from hyperswath_runtime.backends.cpu.tiles import calibrate, job_at, tile_source, tile_start
 from hyperswath_runtime.simd.dense import dense
 from hyperswath_runtime.simd.jit import inlined, kernel
@@ -22,6 +24,7 @@ from hyperswath_runtime.simd.memory import (
     floats_at,
     load,
     longs_at,
+    on_stack,
     start_of,
     store,
 )
@@ -121,6 +124,7 @@ def score_lines(network: int, job_address: int, scratch: Array) -> None:
     wide, at = floats_at(at), at + 4 * (net.wide + OUTPUTS) * TILE
     narrow, row = floats_at(at), floats_at(at + 4 * (net.narrow + OUTPUTS) * TILE)
 
+    for_pixel = pixel_scratch(on_stack(pixel_scratch_size(net.inputs)), net.inputs)
     runs_per_line = -(-job.samples // RUN_SAMPLES)
     while True:
         line, run = divmod(fetch_add(longs_at(job_address), 1), runs_per_line)
@@ -131,5 +135,9 @@ def score_lines(network: int, job_address: int, scratch: Array) -> None:
             factor = multiply(_normalise(net, wide), valid)
             for unit in range(0, net.narrow, OUTPUTS):
                 dense(wide, range(net.wide), net.wide, floats_at(net.tile2), narrow, unit, None)
-            scores = floats_at(job.scores + 4 * (line * job.samples + sample) * net.classes)
-            _write_scores(net, narrow, factor, row, scores, min(TILE, job.samples - sample))
+            pixel, count = line * job.samples + sample, min(TILE, job.samples - sample)
+            scores = floats_at(job.scores + 4 * pixel * net.classes)
+            _write_scores(net, narrow, factor, row, scores, count)
+            if job.candidates:
+                tile = pixel, sample, tile_start(job, line, sample), count
+                keep_candidates(net, job, tile, scores, for_pixel)

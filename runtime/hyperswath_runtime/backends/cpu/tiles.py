@@ -31,9 +31,10 @@ UINT16, FLOAT32 = (STORED_DTYPES.index(np.dtype(name)) for name in ("u2", "f4"))
 # A JOB describes the lines to score and where their scores go. `claimed` counts the runs that
 # threads have taken. It is the first field, so the record's address is also the counter's address.
 # `starts` points to an array with the address of each line. `kind` is an index into STORED_DTYPES.
-# Strides are in bytes, and one of the two equals `itemsize`.
+# `candidates` is the address of a CANDIDATES record, or 0. Strides are in bytes, and one of the two
+# equals `itemsize`.
 JOB = np.dtype(
-    [(name, "i8") for name in ("claimed", "starts", "lines", "samples", "scores")]
+    [(name, "i8") for name in ("claimed", "starts", "lines", "samples", "scores", "candidates")]
     + [(name, "i8") for name in ("kind", "itemsize", "sample_stride", "band_stride")]
     + [("saturation", "f4"), ("ignore", "f4")]
 )

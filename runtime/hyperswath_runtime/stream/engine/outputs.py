@@ -115,7 +115,7 @@ class StreamOutputs:
 
     def count_batch(self, delay_s: float, scores: Array, thresholds: Array) -> int:
         """Count a batch's alarms and invalid pixels, and return the number of invalid pixels."""
-        invalid = int(np.count_nonzero(np.isnan(scores))) // scores.shape[2]
+        invalid = int(np.count_nonzero(np.isnan(scores)) // scores.shape[2])
         alarms = len(indices_over(scores, thresholds))
         self._count(pixels_invalid=invalid, alarms=alarms)
         self.shared_outputs.health.note_batch(
