@@ -8,6 +8,7 @@ from hyperswath_core.scenes.background import BackgroundStats
 from hyperswath_core.sensor.calibration import Calibration
 from hyperswath_runtime.backends.choice import backend_class
 from hyperswath_runtime.backends.cpu.picking import PixelPicker
+from hyperswath_runtime.detections.joiner import DetectionJoiner
 from hyperswath_runtime.matrices.algebra import scatter
 from hyperswath_runtime.matrices.likeness import Likeness
 from hyperswath_runtime.matrices.whitening import Whitening
@@ -20,3 +21,4 @@ PixelPicker(Calibration(), student.used)([matrix[None]], student.used, student.u
 stim_descriptors(np.random.default_rng(0).random((16, 16, 8), np.float32))
 Likeness(Whitening.of(BackgroundStats(np.ones(1), np.eye(1)), 1), matrix, np.zeros(1))(matrix)
 scatter(matrix)
+DetectionJoiner(["target"])

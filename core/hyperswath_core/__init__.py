@@ -1,3 +1,3 @@
 """Code that every stage shares: scenes, sensors, labels, ground positions and the model file."""
 
-RELEASE = "0.3.0"
+RELEASE = "0.4.0"

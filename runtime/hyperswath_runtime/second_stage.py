@@ -28,7 +28,7 @@ class Weights:
 
 WEIGHTS: dict[TargetKind, Weights] = {
     # Look-alikes are usually strong and a little off in angle, so length counts against a pixel.
-    "alike": Weights(1e-6, 25, -1.6),
+    "alike": Weights(1e-6, 40, -1.6),
     "unlike": Weights(1e-6, 1, 4),
     # A crop differs from other crops in broad shapes, and a large ridge keeps the noise out.
     "patch": Weights(1e-1, 25, 0),

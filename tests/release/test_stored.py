@@ -63,12 +63,14 @@ def test_the_recording_opens_whole(release):
     assert open_scene(folder / "scores.hdr").cube.tobytes() == (folder / "scores.img").read_bytes()
 
 
-def test_a_model_of_format_2_opens_whole_and_still_adapts():
-    detector, scene = Detector.load(ADAPTIVE / "adaptive.hsw"), np.load(ADAPTIVE / "scene.npy")
-    with zipfile.ZipFile(ADAPTIVE / "adaptive.hsw") as archive:
+@pytest.mark.parametrize("release", ["0.3.0", "0.4.0"])
+def test_a_model_that_adapts_opens_whole_and_still_adapts(release):
+    folder = ADAPTIVE.with_name(release)
+    detector, scene = Detector.load(folder / "adaptive.hsw"), np.load(ADAPTIVE / "scene.npy")
+    with zipfile.ZipFile(folder / "adaptive.hsw") as archive:
         assert_holds(detector.model, json.loads(archive.read("manifest.json"))["model"], archive)
     frozen = np.concatenate([detector.score(scene), detector.context(scene)], -1)
-    np.testing.assert_allclose(frozen, np.load(ADAPTIVE / "frozen.npy"), rtol=1e-4, atol=1e-3)
+    np.testing.assert_allclose(frozen, np.load(folder / "frozen.npy"), rtol=1e-4, atol=1e-3)
     for mode in ("pixel", "context"):
         scores, thresholds = Flight(detector, 0.3 * scene).score(mode)
         assert (scores > thresholds)[tuple(np.load(ADAPTIVE / "targets.npy").T)].all()

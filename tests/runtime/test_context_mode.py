@@ -59,7 +59,7 @@ def plain_pixel_scores(model, cube):
     less_ring = np.where(counts, x - np.nansum(around, (-2, -1)) / counts.clip(1), 0)
     length = np.linalg.norm((x - model.student.mean) @ whitener, axis=-1, keepdims=True)
     usual = np.trace(whitener.T @ prior.covariance @ whitener) ** 0.5
-    second = (25 * cosines(x - model.student.mean) - 1.6 * np.log(length / usual)).clip(0)
+    second = (40 * cosines(x - model.student.mean) - 1.6 * np.log(length / usual)).clip(0)
     first, (start, full) = reference_scores(model.student, x), training_stage(model).gate
     fade = ((first - start) / (full - start)).clip(0, 1)
     return first + fade * (second + RING_WEIGHT * cosines(less_ring))

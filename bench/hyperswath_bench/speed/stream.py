@@ -40,9 +40,9 @@ def stream_speed(seconds: float, progress: Progress) -> list[Table]:
     # Overload uses the slower back end, because two cores cannot send lines at three times the rate
     # that the Numba kernel scores them.
     slow_setup = ("--backend", "onnx", *ONE_THREAD)
-    with _serve(64, "--lossless", *slow_setup) as server:
+    with _serve(BAND_COUNTS[0], "--lossless", *slow_setup) as server:
         offered = OVERLOAD * server.top_speed(ROUND_S)
-    with _serve(64, *slow_setup) as server:
+    with _serve(BAND_COUNTS[0], *slow_setup) as server:
         flood = fly(server, offered, OVERLOAD_S, 9)
     progress(steps, steps)
     shape = f"{SAMPLES:,} samples x {STEADY_BANDS} bands"

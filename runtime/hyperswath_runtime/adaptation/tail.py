@@ -8,7 +8,7 @@ from hyperswath_core.model.thresholds import RATES
 TAIL_SHARE = 0.003  # of the ground. An exponential tail is fitted to it, for the rates below it.
 # A score this far along the way from the ground's median to the marked targets' is a target,
 # whatever the rate.
-CEILING = 0.85
+CEILING = 0.87
 # Targets in the sample lengthen the tail, and must not push the threshold past themselves. So the
 # share of the way from the tail's start to the marked targets that is left is at least
 # (rate / TAIL_SHARE) ** BEND.

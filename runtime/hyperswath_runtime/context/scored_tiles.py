@@ -18,7 +18,7 @@ RING_INNER, RING_OUTER = 2, 4
 RING_WEIGHT = 6.0  # log-odds for a cosine of 1 between the target and a pixel less its ring
 # About what the ring adds to a faint target. It is taken off, so that one threshold serves both
 # modes.
-RING_OFFSET = 0.75
+RING_OFFSET = 1.5
 
 
 def context_halo(model: Model, teacher: TeacherGraph) -> int:

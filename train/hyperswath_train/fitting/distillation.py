@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, mse_loss, softplus
+from torch.optim.adamw import adamw
 
 from hyperswath_core.progress import Progress
 from hyperswath_train.data.batches import Batches
@@ -93,13 +94,39 @@ def _steps(
     net: nn.Module, decayed: Sequence[Tensor], rate: float, decay: float, count: int
 ) -> Iterator[int]:
     """Yield each step's number, and then take an AdamW step with the gradients that were left."""
+    # This uses AdamW's function, because its class imports torch's compiler, which takes seconds.
     others = [weight for weight in net.parameters() if all(weight is not x for x in decayed)]
-    groups = [{"params": decayed, "weight_decay": decay}, {"params": others, "weight_decay": 0}]
-    optimiser = torch.optim.AdamW(groups, betas=BETAS, fused=True)
+    groups = [
+        (list(weights), share, _adam_state(weights))
+        for weights, share in ((decayed, decay), (others, 0.0))
+    ]
     for step in range(count):
-        share = min(1, (step + 1) / RAMP_STEPS) * (1 + math.cos(math.pi * step / count)) / 2
-        for group in optimiser.param_groups:
-            group["lr"] = share * rate
-        optimiser.zero_grad()
         yield step
-        optimiser.step()
+        ramp, fall = min(1, (step + 1) / RAMP_STEPS), (1 + math.cos(math.pi * step / count)) / 2
+        for weights, share, (means, squares, steps) in groups:
+            gradients = [weight.grad for weight in weights if weight.grad is not None]
+            with torch.no_grad():
+                adamw(
+                    weights,
+                    gradients,
+                    means,
+                    squares,
+                    [],
+                    steps,
+                    fused=True,
+                    amsgrad=False,
+                    maximize=False,
+                    beta1=BETAS[0],
+                    beta2=BETAS[1],
+                    lr=ramp * fall * rate,
+                    weight_decay=share,
+                    eps=1e-8,
+                )
+            for weight in weights:
+                weight.grad = None
+
+
+def _adam_state(weights: Sequence[Tensor]) -> tuple[list[Tensor], list[Tensor], list[Tensor]]:
+    """Return each weight's mean gradient, mean squared gradient and count of steps, all zero."""
+    means, squares = ([torch.zeros_like(weight) for weight in weights] for _ in range(2))
+    return means, squares, [weight.new_zeros(()) for weight in weights]
