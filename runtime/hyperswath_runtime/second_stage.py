@@ -12,9 +12,9 @@ from hyperswath_core.scenes.background import BackgroundStats
 from hyperswath_runtime.matrices.likeness import TINY, Likeness
 from hyperswath_runtime.matrices.whitening import Whitening
 
-# The shares of the ground for which the second stage starts, and for which it counts fully.
-CANDIDATE_SHARES = np.array([0.012, 0.006])
-MOST_DIVIDED = 2  # with more classes than this, each still gets this share of the candidates
+# The shares of the ground for which the second stage starts, and for which it counts fully. With
+# several classes each has its own candidates, so each gets fewer.
+CANDIDATE_SHARES, SHARES_AMONG_SEVERAL = (0.008, 0.005), (0.005, 0.003)
 
 
 @dataclass(frozen=True)
@@ -70,8 +70,7 @@ class SecondStage:
 
 
 def candidate_shares(classes: int) -> Array:
-    """Return CANDIDATE_SHARES for each class. Several classes divide the time among them."""
-    return np.asarray(CANDIDATE_SHARES / min(classes, MOST_DIVIDED))
+    return np.array(CANDIDATE_SHARES if classes == 1 else SHARES_AMONG_SEVERAL)
 
 
 def whitening_for(kind: TargetKind, mean: Array, covariance: Array) -> Whitening:

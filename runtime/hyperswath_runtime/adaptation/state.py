@@ -7,7 +7,7 @@ With a state, a pixel `x` is scored in two stages:
 
 The gains take the flight's light to the training scene's. Candidates are the few pixels with the
 highest first scores. Their cosine to the marked targets, and their length, are measured after
-whitening by the flight's own ground. docs/methods.md gives the reasons.
+whitening by the flight's own ground. docs/adaptation.md gives the reasons.
 """
 
 from dataclasses import dataclass, fields

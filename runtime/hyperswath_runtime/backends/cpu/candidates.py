@@ -41,21 +41,27 @@ class CandidateList:
 
 
 @inlined
+def gate_of(job: Any, label: int) -> float:
+    """Return the score over which a pixel is a candidate for this class."""
+    if not job.candidates:
+        return np.inf
+    gate: float = floats_at(_candidates_at(job.candidates).gate)[label]
+    return gate
+
+
+@inlined
 def keep_candidates(
-    net: Any, job: Any, tile: tuple[int, int, int, int], scores: Pointer, scratch: int
+    net: Any, job: Any, tile: tuple[int, int, int, int], flags: Pointer, scratch: int
 ) -> None:
     """Add a tile's candidates to the job's list.
 
     `tile` holds its first pixel's flat index, sample and address, and its number of pixels.
+    `flags` is nonzero at a candidate.
     """
     kept, (pixel, sample, start, count) = _candidates_at(job.candidates), tile
-    gate, classes = floats_at(kept.gate), net.classes
     stored = job.kind, job.itemsize, job.band_stride, job.saturation, job.ignore
     for lane in range(count if kept.count <= kept.room else 0):
-        is_over = False
-        for c in range(classes):
-            is_over |= scores[lane * classes + c] > gate[c]
-        place = fetch_add(longs_at(job.candidates), 1) if is_over else kept.room
+        place = fetch_add(longs_at(job.candidates), 1) if flags[lane] else kept.room
         if place < kept.room:
             longs_at(kept.pixels)[place] = pixel + lane
             pair, to = (

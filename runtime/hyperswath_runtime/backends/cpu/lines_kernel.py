@@ -9,7 +9,7 @@ layer works on one tile, later data is prefetched into the cache.
 from typing import Any
 
 from hyperswath_core.arrays import Array
-from hyperswath_runtime.backends.cpu.candidates import keep_candidates
+from hyperswath_runtime.backends.cpu.candidates import gate_of, keep_candidates
 from hyperswath_runtime.backends.cpu.formulas import gelu, if_valid, norm_scale, validity
 from hyperswath_runtime.backends.cpu.packing import network_at
 from hyperswath_runtime.backends.cpu.picking import pixel_scratch, pixel_scratch_size
@@ -28,7 +28,7 @@ from hyperswath_runtime.simd.memory import (
     start_of,
     store,
 )
-from hyperswath_runtime.simd.vectors import filled, fma, multiply
+from hyperswath_runtime.simd.vectors import add, filled, fma, if_less, multiply, sum_of_lanes
 
 BANDS_AT_ONCE = (
     48  # their inputs stay in the L1 cache while every unit of the first layer reads them
@@ -93,20 +93,31 @@ def _normalise(net: Any, wide: Pointer) -> Any:
 
 @inlined
 def _write_scores(
-    net: Any, narrow: Pointer, factor: Any, row: Pointer, scores: Pointer, count: int
-) -> None:
-    """Apply the last GELU and the output layer, and write the first `count` pixels' scores."""
+    net: Any, job: Any, narrow: Pointer, factor: Any, row: Pointer, scores: Pointer, count: int
+) -> bool:
+    """Apply the last GELU and the output layer, and write the first `count` pixels' scores.
+
+    Return whether any pixel is a candidate, and leave a flag for each in `row`.
+    """
     for unit in range(net.narrow):
         store(gelu(load(PARTS, narrow, unit * TILE, LANES)), narrow, unit * TILE, LANES)
     last, classes = floats_at(net.layer3), net.classes
+    flags = filled(PARTS, 0.0)
     for c in range(classes):
         at = c * (net.narrow + 1)
         sums = filled(PARTS, last[at])
         for unit in range(net.narrow):
             sums = fma(load(PARTS, narrow, unit * TILE, LANES), last[at + 1 + unit], sums)
-        store(if_valid(sums, factor), row, 0, LANES)
+        sums = if_valid(sums, factor)
+        flags = if_less(gate_of(job, c), sums, 1.0, flags)
+        store(sums, row, 0, LANES)
         for lane in range(count):
             scores[lane * classes + c] = row[lane]
+    store(flags, row, 0, LANES)
+    total = filled(1, 0.0)
+    for at in range(0, TILE, LANES):
+        total = add(total, load(1, row, at, 0))
+    return bool(sum_of_lanes(total))
 
 
 def scratch_size(bands: int, wide: int, narrow: int) -> int:
@@ -137,7 +148,6 @@ def score_lines(network: int, job_address: int, scratch: Array) -> None:
                 dense(wide, range(net.wide), net.wide, floats_at(net.tile2), narrow, unit, None)
             pixel, count = line * job.samples + sample, min(TILE, job.samples - sample)
             scores = floats_at(job.scores + 4 * pixel * net.classes)
-            _write_scores(net, narrow, factor, row, scores, count)
-            if job.candidates:
+            if _write_scores(net, job, narrow, factor, row, scores, count):
                 tile = pixel, sample, tile_start(job, line, sample), count
-                keep_candidates(net, job, tile, scores, for_pixel)
+                keep_candidates(net, job, tile, row, for_pixel)
