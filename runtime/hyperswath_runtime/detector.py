@@ -1,7 +1,7 @@
 """`Detector`, which binds a model to a calibration and a back end so that it can score data.
 
-Pixel Mode scores each pixel alone with the student, the model's small network. Context Mode runs
-the teacher, which uses the neighbours too. The data's level is its overall brightness; a level far
+Pixel Mode scores each pixel alone with the student, the model's small network. Context Mode
+uses the neighbours too. The data's level is its overall brightness; a level far
 from the training data's shows that the data is in other units.
 """
 

@@ -16,8 +16,8 @@ from hyperswath_runtime.simd.jit import kernel
 # than the second. It is the ground that a small target lies on.
 RING_INNER, RING_OUTER = 2, 4
 RING_WEIGHT = 6.0  # log-odds for a cosine of 1 between the target and a pixel less its ring
-# About what the ring adds to a faint target. It is taken off, so that one threshold serves both
-# modes.
+# About what the ring and the neighbours add to a false alarm. It is taken off, so that one
+# threshold serves both modes.
 RING_OFFSET = 1.5
 
 

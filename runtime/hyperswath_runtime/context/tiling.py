@@ -1,7 +1,7 @@
-"""Context Mode: the teacher's ONNX graph, run over a scene tile by tile.
+"""Running Context Mode over a scene, tile by tile.
 
-The teacher is the network that looks at a pixel's neighbours too. It therefore needs a halo: a
-border of extra pixels around each tile, which it reads but does not score.
+The teacher is the model's ONNX graph that looks at a pixel's neighbours too. It therefore needs a
+halo: a border of extra pixels around each tile, which it reads but does not score.
 """
 
 from collections.abc import Callable, Sequence
