@@ -15,7 +15,7 @@ BLOCK_PIXELS = 32_768  # rounded down to whole lines
 SAMPLE_PIXELS = 4096  # that a state is fitted on
 LEAST_SAMPLED_LINES = 4
 # A glance tells whether a block is of use, and whether it shows a change. It reads this many pixels
-# of the sample, in at most this many bands.
+# from all over the block, in at most this many bands.
 GLANCE_PIXELS, GLANCE_BANDS = 256, 32
 LEAST_PIXELS = 500  # valid ones that a block's sample needs; it also needs two for each band
 # A probe is up to PROBE_PIXELS pixels of one line. There is one for each PROBE_SPACING pixels.
@@ -26,8 +26,9 @@ PROBE_PIXELS, PROBE_SPACING = 32, 2048
 NOISE, BLANK = 10.0, 0.01
 UNLIT = 0.02  # a pixel under this share of its block's median level saw a closed shutter
 
-# Returns a block's sampled lines, or blocks of lines that hold them, and each one's index there.
-LineReader = Callable[[], tuple[Sequence[Array], Array]]
+# Takes some lines of a block. Returns blocks of lines that hold them, and each one's index there,
+# or -1 for a line that is missing.
+LineFinder = Callable[[Array], tuple[Sequence[Array], Array]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,17 +48,25 @@ def probe_steps(samples: int) -> tuple[int, int]:
 
 
 @lru_cache(8)
-def sample_positions(lines: int, samples: int) -> tuple[Array, Array, Array]:
-    """Return a block's sampled lines, and for each sampled pixel its index in those and its sample.
+def glance_positions(lines: int, samples: int) -> tuple[Array, Array]:
+    """Return the lines and the samples of a glance's pixels."""
+    # RandomState gives the same numbers in every release of NumPy.
+    chosen = np.random.RandomState(0).permutation(lines * samples)[:GLANCE_PIXELS]
+    return np.divmod(np.sort(chosen), samples)
+
+
+@lru_cache(8)
+def sample_positions(lines: int, samples: int) -> tuple[Array, Array]:
+    """Return the lines and samples of a block's sample. Any first part of them is a fair sample.
 
     The pixels come from few lines, because reading one pixel of a BIL line costs as much as reading
-    dozens. Any first part of the pixels is a fair sample.
+    dozens.
     """
-    random = np.random.RandomState(0)  # it gives the same numbers in every release of NumPy
+    random = np.random.RandomState(0)
     count = min(lines, max(LEAST_SAMPLED_LINES, -(-SAMPLE_PIXELS // samples)))
     edges = np.arange(count + 1) * lines // count
-    chosen = random.permutation(count * samples)[:SAMPLE_PIXELS]
-    return random.randint(edges[:-1], edges[1:]), *np.divmod(chosen, samples)
+    rows, across = np.divmod(random.permutation(count * samples)[:SAMPLE_PIXELS], samples)
+    return random.randint(edges[:-1], edges[1:])[rows], across
 
 
 class BlockSampler:
@@ -69,16 +78,16 @@ class BlockSampler:
         self._least_pixels = max(LEAST_PIXELS, 2 * len(model.spread))
         self._trained_variety = _variety(model.student.mean, np.square(model.spread))
 
-    def block(self, shape: tuple[int, int], read: LineReader) -> Block | None:
-        """Return the block of these lines and samples, or None if it is of no use."""
-        _, rows, samples = sample_positions(*shape)
+    def block(
+        self, shape: tuple[int, int], find: LineFinder, find_later: LineFinder
+    ) -> Block | None:
+        """Return the block of these lines and samples, or None if it is of no use.
 
-        def pixels(pick: Picker, count: int) -> Array:
-            parts, lines = read()
-            return _valid_and_lit(pick(parts, lines[rows[:count]], samples[:count]))
-
-        glance = pixels(self._pick_few, GLANCE_PIXELS)
-        if len(glance) * max(1, len(rows) / GLANCE_PIXELS) < self._least_pixels:
+        `find` is used only during this call. `find_later` is asked only for the sample's lines.
+        """
+        glance = _pixels(self._pick_few, find, glance_positions(*shape), GLANCE_PIXELS)
+        sampled = min(shape[0] * shape[1], SAMPLE_PIXELS)
+        if len(glance) * max(1, sampled / GLANCE_PIXELS) < self._least_pixels:
             return None
         mean = np.add.reduce(glance, 0, np.float64) / len(glance)
         variety, trained = (
@@ -87,7 +96,10 @@ class BlockSampler:
         )
         if not BLANK * trained < variety <= max(1, NOISE * trained):
             return None
-        return Block(median_spectra(glance[None])[0], partial(pixels, self.detector.pick))
+        return Block(
+            median_spectra(glance[None])[0],
+            partial(_pixels, self.detector.pick, find_later, sample_positions(*shape)),
+        )
 
     def probes(self, lines: Array, first: int) -> Array:
         """Return the median spectrum of each probe in these lines, from line `first` on."""
@@ -97,7 +109,11 @@ class BlockSampler:
         return median_spectra(spectra.reshape(len(rows), len(samples), spectra.shape[1]))
 
 
-def _valid_and_lit(spectra: Array) -> Array:
+def _pixels(pick: Picker, find: LineFinder, positions: tuple[Array, Array], count: int) -> Array:
+    """Return those of the pixels at the first `count` positions that are valid and lit."""
+    parts, lines = find(positions[0][:count])
+    spectra = pick(parts, lines.clip(0), positions[1][:count])
+    spectra[lines < 0] = np.nan
     powers = np.einsum("ij,ij->i", spectra, spectra)
     ordered = np.sort(powers)
     middle = ordered[np.searchsorted(ordered, np.inf) // 2]

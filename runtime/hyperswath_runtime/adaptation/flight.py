@@ -14,7 +14,6 @@ from hyperswath_runtime.adaptation.blocks import (
     Block,
     BlockSampler,
     block_lines,
-    sample_positions,
 )
 from hyperswath_runtime.adaptation.schedule import LAG, REACH, Schedule
 from hyperswath_runtime.adaptation.scorer import FrozenScorer
@@ -91,5 +90,8 @@ class Flight:
 def _block(sampler: BlockSampler, cube: Array, number: int) -> Block | None:
     height = block_lines(cube.shape[1])
     part = cube[number * height :][:height]
-    shape = len(part), part.shape[1]
-    return sampler.block(shape, lambda: ([part], sample_positions(*shape)[0]))
+
+    def find(lines: Array) -> tuple[list[Array], Array]:
+        return [part], lines
+
+    return sampler.block((len(part), part.shape[1]), find, find)

@@ -1,5 +1,6 @@
 """Adapting to a stream. States are fitted on another thread while scoring goes on."""
 
+from bisect import bisect
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 
@@ -117,22 +118,29 @@ class LiveAdaptation:
 
     def _keep(self, number: int, pieces: list[Piece], height: int) -> None:
         """Copy a block's sampled lines, and forget the blocks that are out of reach."""
-        first = pieces[0][1]
-        lines = sample_positions(height, first.shape[1])[0]
+        rows, parts = zip(*pieces, strict=True)
+        shape = height, parts[0].shape[1]
+        arrived = np.concatenate([row + np.arange(len(part)) for row, part in pieces])
+        sampled = np.intersect1d(sample_positions(*shape)[0], arrived)
         # The copy has the memory order of the frames, so that no line has to be transposed.
-        kept = self._sampled_lines[number] = np.empty_like(
-            first, shape=(len(lines), *first.shape[1:])
-        )
-        ends = np.searchsorted(lines, [(row, row + len(piece)) for row, piece in pieces]).tolist()
-        if sum(stop - start for start, stop in ends) < len(kept):
-            kept[...] = 0
-        for (row, piece), (start, stop) in zip(pieces, ends, strict=True):
-            for k in range(start, stop):
-                kept[k] = piece[lines[k] - row]
+        kept = np.empty_like(parts[0], shape=(max(1, len(sampled)), *parts[0].shape[1:]))
+        for copy, line in zip(kept, sampled.tolist(), strict=False):
+            k = bisect(rows, line) - 1
+            copy[...] = parts[k][line - rows[k]]
         # A block can outlive its lines in the schedule's caches, so it must not hold them itself.
-        sampled, rows = self._sampled_lines, np.arange(len(lines))
+        (copies := self._sampled_lines)[number] = kept
+        in_copy, in_parts = (_places(lines, height) for lines in (sampled, arrived))
         self._blocks[number] = self._sampler.block(
-            (height, first.shape[1]), lambda: ([sampled[number]], rows)
+            shape,
+            lambda lines: (parts, in_parts[lines]),
+            lambda lines: ([copies[number]], in_copy[lines]),
         )
         for old in [old for old in self._blocks if old < number - REACH]:
             del self._blocks[old], self._sampled_lines[old]
+
+
+def _places(lines: Array, height: int) -> Array:
+    """Return the index in `lines` of each line of a block, or -1 for one that is not among them."""
+    places = np.full(height, -1)
+    places[lines] = np.arange(len(lines))
+    return places

@@ -57,7 +57,7 @@ def with_block(stretches: tuple[Stretch, ...], block: Block, number: int) -> tup
     if stretches and stretches[-1].takes(block):
         return (*stretches[:-1], stretches[-1].extended(block, number))
     for earlier in stretches[-2::-1]:
-        if earlier.settled and earlier.takes(block):
+        if earlier.takes(block):
             others = (stretch for stretch in stretches if stretch is not earlier)
             return (*others, replace(earlier, typical=block.typical))
     return (*stretches, Stretch(number, block.typical, (block,), () if number else (block,)))
