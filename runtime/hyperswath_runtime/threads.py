@@ -1,8 +1,10 @@
 """How many threads to use, and sharing work among them."""
 
 import os
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache, lru_cache, partial
 from typing import TypeVar
 
 from hyperswath_core.errors import InputError
@@ -49,3 +51,20 @@ def map_on_threads(
             yield own_results.pop(k) if k in own_results else futures.pop(k).result()
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def shared_cache(work: Callable[[Item], Result], size: int) -> Callable[[Item], Result]:
+    """Return `work` with a cache of its latest results.
+
+    Unlike with `lru_cache`, threads that ask for one item at once get the very same result.
+    """
+    lock = threading.Lock()
+    entry = lru_cache(size)(lambda item: (threading.Lock(), cache(partial(work, item))))
+
+    def cached(item: Item) -> Result:
+        with lock:
+            item_lock, result = entry(item)
+        with item_lock:
+            return result()
+
+    return cached

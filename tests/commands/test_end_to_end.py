@@ -56,10 +56,13 @@ def test_bench_names_the_hardware_and_times_every_peer(tmp_path):
     paths = {row["path"] for row in report["tables"][0]["rows"]}
     assert paths >= {
         "ours, BIL",
-        "FMA peak",
-        "NumPy + ONNX Runtime",
-        "NumPy + OpenVINO",
-        "NumPy + torch",
+        "Table 2's student on our kernel",
+        "multiply-adds alone",
+        "student, NumPy + ONNX Runtime",
+        "student, NumPy + OpenVINO",
+        "student, NumPy + torch",
+        "NumPy + Spectral Python's matched filter",
+        "NumPy + Spectral Python's ACE",
     }
 
 

@@ -18,6 +18,7 @@ LEAST_SAMPLED_LINES = 4
 # from all over the block, in at most this many bands.
 GLANCE_PIXELS, GLANCE_BANDS = 256, 32
 LEAST_PIXELS = 500  # valid ones that a block's sample needs; it also needs two for each band
+TRIAL_PIXELS = 8, 64  # of a sample, which are read in turn to estimate how many are valid
 # A probe is up to PROBE_PIXELS pixels of one line. There is one for each PROBE_SPACING pixels.
 PROBE_PIXELS, PROBE_SPACING = 32, 2048
 # Variety is the variance among pixels over the square of their mean, both summed over the bands. A
@@ -66,7 +67,10 @@ def sample_positions(lines: int, samples: int) -> tuple[Array, Array]:
     count = min(lines, max(LEAST_SAMPLED_LINES, -(-SAMPLE_PIXELS // samples)))
     edges = np.arange(count + 1) * lines // count
     rows, across = np.divmod(random.permutation(count * samples)[:SAMPLE_PIXELS], samples)
-    return random.randint(edges[:-1], edges[1:])[rows], across
+    chosen = random.randint(edges[:-1], edges[1:])
+    if not (np.diff(chosen) % 2).any():  # every second line of a flight may be blank or missing
+        chosen[1::2] -= 1
+    return chosen[rows], across
 
 
 class BlockSampler:
@@ -86,8 +90,7 @@ class BlockSampler:
         `find` is used only during this call. `find_later` is asked only for the sample's lines.
         """
         glance = _pixels(self._pick_few, find, glance_positions(*shape), GLANCE_PIXELS)
-        sampled = min(shape[0] * shape[1], SAMPLE_PIXELS)
-        if len(glance) * max(1, sampled / GLANCE_PIXELS) < self._least_pixels:
+        if not len(glance):
             return None
         mean = np.add.reduce(glance, 0, np.float64) / len(glance)
         variety, trained = (
@@ -96,10 +99,17 @@ class BlockSampler:
         )
         if not BLANK * trained < variety <= max(1, NOISE * trained):
             return None
-        return Block(
-            median_spectra(glance[None])[0],
-            partial(_pixels, self.detector.pick, find_later, sample_positions(*shape)),
-        )
+        # A pixel may be invalid in a band that a glance does not read, so the sample is tried too.
+        spectra = partial(_pixels, self.detector.pick, find_later, sample_positions(*shape))
+        if not self._has_enough(spectra, min(shape[0] * shape[1], SAMPLE_PIXELS)):
+            return None
+        return Block(median_spectra(glance[None])[0], spectra)
+
+    def _has_enough(self, spectra: Callable[[int], Array], sampled: int) -> bool:
+        """Return whether a sample has enough valid pixels. Few are read if that leaves no doubt."""
+        if any(len(spectra(n)) * sampled > 3 * n * self._least_pixels for n in TRIAL_PIXELS):
+            return True
+        return len(spectra(sampled)) >= self._least_pixels
 
     def probes(self, lines: Array, first: int) -> Array:
         """Return the median spectrum of each probe in these lines, from line `first` on."""

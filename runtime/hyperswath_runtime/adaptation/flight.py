@@ -1,7 +1,7 @@
 """`Flight`, which scores a whole cube as `hyperswath detect` does."""
 
 from collections.abc import Iterator
-from functools import lru_cache, partial
+from functools import partial
 from itertools import groupby
 from operator import itemgetter
 from typing import Any
@@ -18,6 +18,7 @@ from hyperswath_runtime.adaptation.blocks import (
 from hyperswath_runtime.adaptation.schedule import LAG, REACH, Schedule
 from hyperswath_runtime.adaptation.scorer import FrozenScorer
 from hyperswath_runtime.detector import Detector
+from hyperswath_runtime.threads import shared_cache
 
 BLOCKS_KEPT = 16 * REACH  # enough for many threads that each score another part of the cube
 
@@ -36,7 +37,7 @@ class Flight:
         self._frozen = FrozenScorer(detector, by_choice=not self.adapts)
         if self.adapts:
             self._sampler = BlockSampler(detector)
-            block = lru_cache(BLOCKS_KEPT)(partial(_block, self._sampler, self.cube))
+            block = shared_cache(partial(_block, self._sampler, self.cube), BLOCKS_KEPT)
             self._schedule = Schedule(detector, block)
 
     def score(self, mode: Mode = "pixel", false_alarm_rate: float = 1e-4) -> tuple[Array, Array]:

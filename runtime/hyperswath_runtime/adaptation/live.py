@@ -41,8 +41,8 @@ class LiveAdaptation:
         self._filling, self._pieces = -1, list[Piece]()  # the newest block, and its lines so far
         self._scoring = 0  # earlier blocks have been scored or dropped, and need no plan
         self._sampler, self._unscored = BlockSampler(detector), dict[int, UnscoredBlock]()
-        # Only the worker touches the blocks and the schedule. It does its jobs in order, so each
-        # finds the blocks that it needs.
+        # Only the worker adds or removes blocks. It does its jobs in order, so each finds the
+        # blocks that it needs.
         self._worker = ThreadPoolExecutor(1, "hyperswath-adaptation")
         self._blocks: dict[int, Block | None] = {}
         self._sampled_lines: dict[int, Array] = {}
@@ -135,7 +135,9 @@ class LiveAdaptation:
             lambda lines: (parts, in_parts[lines]),
             lambda lines: ([copies[number]], in_copy[lines]),
         )
-        for old in [old for old in self._blocks if old < number - REACH]:
+        # Scoring may be far behind, and may still ask for an earlier state of its own block's plan.
+        oldest_needed = min(number, self._scoring) - REACH
+        for old in [old for old in self._blocks if old < oldest_needed]:
             del self._blocks[old], self._sampled_lines[old]
 
 

@@ -1,14 +1,14 @@
 """Giving each block its state.
 
-A line's state depends on a few blocks before it and on its own block, and on nothing else. So a
-stream gets the same scores however it is cut into messages, and any strip of a file can be scored
+A line's state depends on its own block and on up to REACH blocks before it, and on nothing else. So
+a stream gets the same scores however it is cut into messages, and any strip of a file can be scored
 on its own.
 """
 
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import partial
 
 import numpy as np
 
@@ -25,6 +25,7 @@ from hyperswath_runtime.adaptation.fitting import adapter_of
 from hyperswath_runtime.adaptation.scorer import AdaptedScorer
 from hyperswath_runtime.adaptation.stretches import CHANGE, LOOK_BACK, PERIOD, Stretch, with_block
 from hyperswath_runtime.detector import Detector
+from hyperswath_runtime.threads import shared_cache
 
 LAG = 2  # a state comes from blocks at least this far back, so it is fitted while scoring goes on
 REACH = PERIOD + LOOK_BACK + LAG  # no state depends on a block further back than this
@@ -64,7 +65,7 @@ class Schedule:
     """Gives each block its plan. `block` returns the block with a number, or None."""
 
     def __init__(self, detector: Detector, block: Callable[[int], Block | None]) -> None:
-        self._block, self._fitted = block, lru_cache(STATES_KEPT)(partial(_fit, detector))
+        self._block, self._fitted = block, shared_cache(partial(_fit, detector), STATES_KEPT)
         self._local = threading.local()
 
     def plan(self, number: int, lag: int) -> Plan | None:

@@ -82,7 +82,7 @@ class ContextMode:
             ]
             scores[place] = self._read_and_score_tile(tiles, cube, pick, down, across)
 
-        # A narrow part gets taller tiles, since each tile runs some hundreds of ONNX operators.
+        # A narrow part gets taller tiles, since each tile has a fixed cost.
         height = self.tile_side * max(1, self.tile_side // (scores.shape[1] + 2 * tiles.halo))
         if lines.start < lines.stop and samples.start < samples.stop:
             rows, columns = (

@@ -29,9 +29,8 @@ def dense(
 ) -> None:
     """Add some of a layer's `count` terms to each of OUTPUTS units, starting at unit `first`.
 
-    `inputs` holds only those terms, and `weights` comes from `in_blocks`.
-     `ahead` is None, or two addresses to prefetch, each with the
-    bytes by which it advances at every term.
+    `inputs` holds only those terms, and `weights` comes from `in_blocks`. `ahead` is None, or two
+    addresses to prefetch, each with the bytes by which it advances at every term.
     """
     at = first * (count + 1)
     if terms.start:

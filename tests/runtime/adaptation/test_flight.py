@@ -1,5 +1,7 @@
 """What adaptation finds when the light, the ground or the camera is not the training flight's."""
 
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -215,6 +217,40 @@ def test_the_scores_do_not_depend_on_how_the_lines_are_stored(
 
 def states_in(detector, counts):
     return {scorer for _, scorer in Flight(detector, counts).scorers(slice(0, len(counts)))}
+
+
+@pytest.mark.parametrize("spoiled", [slice(1, 2), slice(None)], ids=["one band", "all bands"])
+def test_invalid_blocks_do_not_stop_adaptation_after_them(adaptive_model, long_flight, spoiled):
+    calibration = Calibration(long_flight.dark, long_flight.white)
+    counts = np.tile(long_flight.counts, (2, 1, 1)).astype("f4")
+    counts[: 17 * BLOCK, :, spoiled] = np.nan
+    later = Flight(Detector(adaptive_model, calibration), counts).scorers(
+        slice(17 * BLOCK, len(counts))
+    )
+    assert {scorer.state is None for _, scorer in later} == {False}
+
+
+@pytest.mark.parametrize("samples", [83, 640, 1024, 3840])
+@pytest.mark.parametrize("first", [0, 1])
+def test_a_flight_with_every_second_line_blank_is_adapted_to(
+    adaptive_model, flight, samples, first
+):
+    cube = (flight.counts - flight.dark) / (flight.white - flight.dark)
+    cube = np.resize(cube, (2 * block_lines(samples), samples, cube.shape[2]))
+    cube[first::2] = np.nan
+    scorers = Flight(Detector(adaptive_model), cube).scorers(slice(0, len(cube)))
+    assert {scorer.state is None for _, scorer in scorers} == {False}
+
+
+def test_threads_that_start_together_share_one_fit(detector, long_flight):
+    shared, barrier = Flight(detector, long_flight.counts), threading.Barrier(4)
+
+    def first_scorer(_):
+        barrier.wait()
+        return next(shared.scorers(slice(0, 1)))[1]
+
+    with ThreadPoolExecutor(4) as pool:
+        assert len(set(map(id, list(pool.map(first_scorer, range(4)))))) == 1
 
 
 def test_steady_ground_needs_few_fits(detector, long_flight):

@@ -77,3 +77,12 @@ def test_only_the_first_block_waits(detector, long_flight):
     live.add(BLOCK - 1, counts[BLOCK - 1 : BLOCK + 1])
     assert live.wait_for_scorer(0)[0].state
     assert live.wait_for_scorer(BLOCK)[0].state
+
+
+def test_scoring_that_is_far_behind_still_finds_the_ground_that_returns(detector, long_flight):
+    cloud = slice(5 * BLOCK, 8 * BLOCK + BLOCK // 2)
+    steady = np.tile(long_flight.counts, (7, 1, 1))
+    counts = np.concatenate([relit(long_flight, lines=cloud), steady])
+    assert len(counts) > cloud.stop + (REACH + 2) * BLOCK
+    scores = streamed(detector, counts, [], (), 0)
+    np.testing.assert_array_equal(scores, Flight(detector, counts).score()[0])

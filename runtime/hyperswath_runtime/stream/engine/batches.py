@@ -13,7 +13,7 @@ HOLD_S = 1.0  # the longest that live lines wait for enough others to adapt to
 
 
 class Batches:
-    """Hands out a stream's lines in batches, each with its scorer.
+    """Hands out a stream's lines, a few batches at most at a time, with their scorer.
 
     Lines that have no earlier ones to adapt to are held until their own block is complete. A
     lossless stream waits as long as that takes, so that its scores are those of `detect`.

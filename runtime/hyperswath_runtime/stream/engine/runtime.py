@@ -1,7 +1,7 @@
-"""The loop behind `hyperswath run`: receive messages, score a batch, and repeat.
+"""The loop behind `hyperswath run`: receive messages, score the waiting lines, and repeat.
 
-One thread runs the whole loop. ZeroMQ receives in the background, and the scoring kernel reads the
-received frames without copying them.
+One thread runs the loop. ZeroMQ receives in the background, another thread fits adaptation's
+states, and the scoring kernel reads the received frames without copying them.
 """
 
 import logging
@@ -113,9 +113,8 @@ class Runtime:
     def _receive(self, wait_s: float) -> bool:
         """Handle the messages that have come, and return False if none came within `wait_s`.
 
-        Once a lossless runtime has all the lines that it takes at once,
-        it leaves the other messages in ZeroMQ's queue,
-        which holds the sender back.
+        Once a lossless runtime has all the lines that it takes at once, it leaves the other
+        messages in ZeroMQ's queue, which holds the sender back.
         """
         if not self.input_socket.wait(wait_s):
             return False

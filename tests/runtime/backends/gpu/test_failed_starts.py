@@ -68,12 +68,10 @@ def test_auto_takes_a_tensorrt_that_works(tensorrt):
 def test_auto_goes_on_to_numba(reason, caplog):
     with caplog.at_level(logging.INFO):
         assert Detector(random_model(4)).backend == "numba"
+    said = caplog.messages[-2:]
     with pytest.raises(BackendError, match=reason) as named:
         Detector(random_model(4), backend="tensorrt")
-    assert caplog.messages[-2:] == [
-        f"Passing over tensorrt. {named.value}",
-        "Using the numba back end.",
-    ]
+    assert said == [f"Passing over tensorrt. {named.value}", "Using the numba back end."]
 
 
 def test_export_says_why(reason, tmp_path):
