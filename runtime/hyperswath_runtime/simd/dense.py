@@ -3,13 +3,16 @@
 from typing import Any
 
 from hyperswath_core.arrays import Array
-from hyperswath_runtime.simd.arrays import with_zero_rows
+from hyperswath_runtime.simd.arrays import CACHE_LINE, with_zero_rows
 from hyperswath_runtime.simd.jit import inlined
 from hyperswath_runtime.simd.machine import LANES, OUTPUTS, PARTS, TILE
 from hyperswath_runtime.simd.memory import Pointer, load, prefetch, store
 from hyperswath_runtime.simd.vectors import add_outer, filled
 
 BLOCK = PARTS * OUTPUTS
+WIDE_STEP = (
+    TILE * OUTPUTS // 2
+)  # a tile's gains and offsets for one band, over the turns of 16 units
 
 
 def in_blocks(layer: Array, outputs: int = OUTPUTS) -> Array:
@@ -29,8 +32,9 @@ def dense(
 ) -> None:
     """Add some of a layer's `count` terms to each of OUTPUTS units, starting at unit `first`.
 
-    `inputs` holds only those terms, and `weights` comes from `in_blocks`. `ahead` is None, or two
-    addresses to prefetch, each with the bytes by which it advances at every term.
+    `inputs` holds only those terms, and `weights` comes from `in_blocks`. `ahead` is None, or three
+    addresses to prefetch, each with the bytes by which it advances at every term. The first is
+    brought to the L2 cache and the others to L1. The last may advance by up to WIDE_STEP bytes.
     """
     at = first * (count + 1)
     if terms.start:
@@ -40,7 +44,10 @@ def dense(
     at += (terms.start + 1) * OUTPUTS
     for k in range(len(terms)):
         if ahead is not None:
-            prefetch(ahead[0] + k * ahead[1], 2)
-            prefetch(ahead[2] + k * ahead[3], 2)
+            (far, far_step), (near, near_step), (wide, wide_step) = ahead
+            prefetch(far + k * far_step, 2)
+            prefetch(near + k * near_step, 1)
+            for offset in range(0, WIDE_STEP, CACHE_LINE):
+                prefetch(wide + k * wide_step + offset, 1)
         sums = add_outer(sums, load(PARTS, inputs, k * TILE, LANES), weights, at + k * OUTPUTS)
     store(sums, outputs, first * TILE, LANES)

@@ -14,7 +14,8 @@ from hyperswath_runtime.backends.cpu.formulas import gelu, if_valid, norm_scale,
 from hyperswath_runtime.backends.cpu.packing import network_at
 from hyperswath_runtime.backends.cpu.picking import pixel_scratch, pixel_scratch_size
 from hyperswath_runtime.backends.cpu.tiles import calibrate, job_at, tile_source, tile_start
-from hyperswath_runtime.simd.dense import dense
+from hyperswath_runtime.simd.arrays import CACHE_LINE
+from hyperswath_runtime.simd.dense import WIDE_STEP, dense
 from hyperswath_runtime.simd.jit import inlined, kernel
 from hyperswath_runtime.simd.machine import LANES, OUTPUTS, PARTS, TILE
 from hyperswath_runtime.simd.memory import (
@@ -30,9 +31,8 @@ from hyperswath_runtime.simd.memory import (
 )
 from hyperswath_runtime.simd.vectors import add, filled, fma, if_less, multiply, sum_of_lanes
 
-BANDS_AT_ONCE = (
-    48  # their inputs stay in the L1 cache while every unit of the first layer reads them
-)
+# The inputs of this many bands stay in the L1 cache while every unit of the first layer reads them.
+BANDS_AT_ONCE = 48
 RUN_SAMPLES = 8 * TILE  # a thread takes this much of a line at a time
 
 
@@ -48,7 +48,8 @@ def _first_layer(
     # Memory is fastest when it is read in order and at an even pace. So a tile's worth of bytes is
     # prefetched in small steps: of the next line if the lines are BIL, or else after this tile.
     is_bip, row_bytes = job.sample_stride != job.itemsize, TILE * job.itemsize
-    later, step = start, -(-row_bytes // -(-net.wide // OUTPUTS))
+    turns = -(-net.wide // OUTPUTS)
+    later, step, affine_step = start, -(-row_bytes // turns), min(8 * TILE // turns, WIDE_STEP)
     if is_bip:
         later += 2 * TILE * job.sample_stride
     elif job.band_stride == job.samples * job.itemsize and line + 1 < job.lines:
@@ -58,21 +59,18 @@ def _first_layer(
     for band in range(0, net.inputs, BANDS_AT_ONCE):
         bands = range(band, min(band + BANDS_AT_ONCE, net.inputs))
         seen = calibrate(net, job, source, affine, bands, inputs, seen)
-        for unit in range(0, net.wide, OUTPUTS):
-            # The first turns also bring the next tile's rows nearer, one cache line of each.
-            into_row = 64 * (unit // OUTPUTS)
-            stride = 0 if is_bip or into_row >= row_bytes else job.band_stride
-            row = start + band * stride + 2 * row_bytes - 1 - into_row
-            dense(
-                inputs,
-                bands,
-                net.inputs,
-                floats_at(net.tile1),
-                wide,
-                unit,
-                (later, step, row, stride),
-            )
+        # What `calibrate` reads next is brought to L1: the gains and offsets, and the raw rows of
+        # the next bands or the next tile, one cache line of each row in a turn.
+        next_affine = address_of(affine) + 8 * TILE * bands.stop
+        is_last = bands.stop == net.inputs
+        rows = start + (row_bytes if is_last else longs_at(net.used)[bands.stop] * job.band_stride)
+        for turn in range(turns):
+            into_row = row_bytes - 1 - CACHE_LINE * turn
+            row_step = 0 if is_bip or into_row < 0 else job.band_stride
+            ahead = (later, step), (rows + into_row, row_step), (next_affine, affine_step)
+            dense(inputs, bands, net.inputs, floats_at(net.tile1), wide, turn * OUTPUTS, ahead)
             later += step * len(bands)
+            next_affine += affine_step * len(bands)
     return validity(seen[0], seen[1], job.saturation)
 
 
