@@ -73,6 +73,11 @@ def sample_positions(lines: int, samples: int) -> tuple[Array, Array]:
     return chosen[rows], across
 
 
+@lru_cache(8)
+def sampled_lines(lines: int, samples: int) -> Array:
+    return np.unique(sample_positions(lines, samples)[0])
+
+
 class BlockSampler:
     """Reads the blocks and the probes of one flight."""
 

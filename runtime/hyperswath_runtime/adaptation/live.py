@@ -7,12 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from hyperswath_core.arrays import Array
-from hyperswath_runtime.adaptation.blocks import (
-    Block,
-    BlockSampler,
-    block_lines,
-    sample_positions,
-)
+from hyperswath_runtime.adaptation.blocks import Block, BlockSampler, block_lines, sampled_lines
 from hyperswath_runtime.adaptation.schedule import LAG, REACH, Plan, Schedule
 from hyperswath_runtime.adaptation.scorer import AdaptedScorer, FrozenScorer
 from hyperswath_runtime.detector import Detector
@@ -121,7 +116,8 @@ class LiveAdaptation:
         rows, parts = zip(*pieces, strict=True)
         shape = height, parts[0].shape[1]
         arrived = np.concatenate([row + np.arange(len(part)) for row, part in pieces])
-        sampled = np.intersect1d(sample_positions(*shape)[0], arrived)
+        in_parts, wanted = _places(arrived, height), sampled_lines(*shape)
+        sampled = wanted[in_parts[wanted] >= 0]
         # The copy has the memory order of the frames, so that no line has to be transposed.
         kept = np.empty_like(parts[0], shape=(max(1, len(sampled)), *parts[0].shape[1:]))
         for copy, line in zip(kept, sampled.tolist(), strict=False):
@@ -129,7 +125,7 @@ class LiveAdaptation:
             copy[...] = parts[k][line - rows[k]]
         # A block can outlive its lines in the schedule's caches, so it must not hold them itself.
         (copies := self._sampled_lines)[number] = kept
-        in_copy, in_parts = (_places(lines, height) for lines in (sampled, arrived))
+        in_copy = _places(sampled, height)
         self._blocks[number] = self._sampler.block(
             shape,
             lambda lines: (parts, in_parts[lines]),
