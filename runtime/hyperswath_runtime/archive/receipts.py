@@ -82,15 +82,15 @@ class KeptStrips:
     def put(self, strip: slice, arrays: StripArrays) -> None:
         np.savez(self._path(strip), *arrays)
 
-    def get(self, strip: slice) -> StripArrays:
-        return tuple(_read(self._path(strip)).values())
-
-    def has(self, strip: slice) -> bool:
+    def get(self, strip: slice) -> StripArrays | None:
+        """Return None if the strip is not there, or not whole."""
         try:
-            self.get(strip)
+            return tuple(_read(self._path(strip)).values())
         except UNREADABLE:
-            return False
-        return True
+            return None
+
+    def remove(self, strip: slice) -> None:
+        self._path(strip).unlink(missing_ok=True)
 
     def _path(self, strip: slice) -> Path:
         return self.folder / f"{strip.start}-{strip.stop}.npz"

@@ -129,8 +129,8 @@ class StepRunner:
             return SceneOutcome(scene.number, None, self._with_scene_path(scene, done.failure))
         if done.left_out:
             return SceneOutcome(scene.number, None)
-        # The saved strips are deleted only now that the result has arrived. A worker may die before
-        # it delivers its result, and the step is then run again.
+        # What is left of the saved strips is deleted only now that the result has arrived. A worker
+        # may die before it delivers its result, and the step is then run again.
         for leftover in scene.task.folder.glob(f"{SCRATCH_PREFIX}*"):
             shutil.rmtree(leftover, ignore_errors=True)
         return SceneOutcome(scene.number, done.result)

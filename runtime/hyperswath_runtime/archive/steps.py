@@ -128,7 +128,7 @@ def begin(
             return _write(plan, scorer, _score_all_strips(plan, scorer, progress))
     make_folder(task.folder)
     plan.kept.folder.mkdir(exist_ok=True)
-    return plan, [strip for strip in plan.strips if not plan.kept.has(strip)]
+    return plan, [strip for strip in plan.strips if not plan.kept.get(strip)]
 
 
 def score_strip(plan: ScenePlan, strip: slice) -> None:
@@ -141,7 +141,19 @@ def finish(plan: ScenePlan) -> SceneResults:
     scorer = _cached_scorer(plan)
     # Finished scenes would otherwise keep their files open and their GPU memory.
     _cached_scorer.cache_clear()
-    return _write(plan, scorer, ((strip, plan.kept.get(strip)) for strip in plan.strips))
+    return _write(plan, scorer, _saved_strips(plan, scorer))
+
+
+def _saved_strips(plan: ScenePlan, scorer: SceneScorer) -> Strips:
+    """Yield the saved strips, and score again any that is missing.
+
+    A quick job's strips are deleted on the way, so that its scores never take their room twice.
+    """
+    for strip in plan.strips:
+        arrays = plan.kept.get(strip) or scorer.score(strip)
+        if plan.task.run.job.quick:
+            plan.kept.remove(strip)
+        yield strip, arrays
 
 
 def _score_all_strips(plan: ScenePlan, scorer: SceneScorer, progress: Progress) -> Strips:

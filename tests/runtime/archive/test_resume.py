@@ -11,7 +11,7 @@ import pytest
 
 from hyperswath_core.errors import InputError
 from hyperswath_core.scenes.opening import SceneOptions
-from hyperswath_runtime.archive import steps
+from hyperswath_runtime.archive import scene_scorer, steps
 from hyperswath_runtime.archive.attempts import StepResult
 from hyperswath_runtime.archive.jobs import DetectJob
 from hyperswath_runtime.archive.pools import StepPool
@@ -114,6 +114,24 @@ def test_references_that_change_under_a_run_are_never_mixed(campaign, model, tmp
     steps.clear_caches()  # as on a worker that has just joined
     with pytest.raises(InputError, match="changed while"):
         steps.score_strip(plan, strips[0])
+
+
+def test_finishing_frees_the_strips_and_can_be_done_again(campaign, model, tmp_path, monkeypatch):
+    monkeypatch.setattr(scene_scorer, "QUICK_STRIP_PIXELS", 1)
+    job = DetectJob(campaign / "model.hsw", model.id, "pixel", 1e-4, "numba")
+    options = SceneOptions(campaign / "dark.hdr", campaign / "white.hdr")
+    run = steps.JobRun(job, "key", "token", 1, 0, False)
+    plan, strips = steps.begin(
+        steps.SceneTask(run, campaign / "scenes/long.hdr", options, tmp_path, True)
+    )
+    for strip in strips:
+        steps.score_strip(plan, strip)
+    assert len(list(plan.kept.folder.iterdir())) == len(strips) > 1
+    steps.finish(plan)
+    first = (tmp_path / "scores.img").read_bytes()
+    assert not list(plan.kept.folder.iterdir())
+    steps.finish(plan)
+    assert (tmp_path / "scores.img").read_bytes() == first
 
 
 def test_steps_that_died_together_are_tried_alone(survey, model, tmp_path):
