@@ -51,6 +51,7 @@ def file_speed(
         ("info, private GB", large_costs["info"].private_gb, 1.0),
         ("detect, private GB", large_costs["detect"].private_gb, 1.0),
         ("train, private GB over torch's own", large_costs["train"].private_gb - torch_gb, 1.0),
+        ("train, s", large_costs["train"].seconds, 20.0),
         ("detect, s per GB, large over small", growth, 1.1),
         ("detect over the kernel, less start-up", added["detect"] / added["kernel"], 1.3),
         (

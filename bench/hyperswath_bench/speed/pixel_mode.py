@@ -71,6 +71,7 @@ def _ratios(
     ours, one = seconds[BIL], single["ONNX Runtime"].median_s / single["ours"].median_s
     ratios = [
         ("speed over Table 2's student", seconds[TABLE_2] / ours, 3.5),
+        ("the same, against its goal", seconds[TABLE_2] / ours, 5.0),
         ("speed over the best stock runtime", stock / ours, 3.0),
         ("speed over the matched filter", filter_s / ours, 2.0 if bands >= WIDE_BANDS else 1.0),
         ("speed over ACE", ace_s / ours, 20.0 if bands == ACE_BANDS else None),

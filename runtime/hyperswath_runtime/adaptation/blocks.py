@@ -18,7 +18,7 @@ LEAST_SAMPLED_LINES = 4
 # from all over the block, in at most this many bands.
 GLANCE_PIXELS, GLANCE_BANDS = 256, 32
 LEAST_PIXELS = 500  # valid ones that a block's sample needs; it also needs two for each band
-TRIAL_PIXELS = 8, 64  # of a sample, which are read in turn to estimate how many are valid
+TRIAL_PIXELS = 12, 64, 512  # of a sample are read in turn, to estimate how many are valid
 # A probe is up to PROBE_PIXELS pixels of one line. There is one for each PROBE_SPACING pixels.
 PROBE_PIXELS, PROBE_SPACING = 32, 2048
 # Variety is the variance among pixels over the square of their mean, both summed over the bands. A
@@ -111,9 +111,14 @@ class BlockSampler:
         return Block(median_spectra(glance[None])[0], spectra)
 
     def _has_enough(self, spectra: Callable[[int], Array], sampled: int) -> bool:
-        """Return whether a sample has enough valid pixels. Few are read if that leaves no doubt."""
-        if any(len(spectra(n)) * sampled > 3 * n * self._least_pixels for n in TRIAL_PIXELS):
-            return True
+        """Return whether a sample has enough valid pixels.
+
+        Its first pixels decide, if they have over three standard deviations more than their share.
+        """
+        for count in TRIAL_PIXELS:
+            share = count * self._least_pixels / sampled
+            if len(spectra(count)) >= share + 3 * share**0.5 + 4:
+                return True
         return len(spectra(sampled)) >= self._least_pixels
 
     def probes(self, lines: Array, first: int) -> Array:

@@ -230,6 +230,14 @@ def test_invalid_blocks_do_not_stop_adaptation_after_them(adaptive_model, long_f
     assert {scorer.state is None for _, scorer in later} == {False}
 
 
+def test_a_few_valid_columns_do_not_stop_adaptation_after_them(adaptive_model, reflectance):
+    height = block_lines(640)
+    cube = np.resize(reflectance, (20 * height, 640, reflectance.shape[2]))
+    cube[: 17 * height, :212] = cube[: 17 * height, 221:] = np.nan
+    later = Flight(Detector(adaptive_model), cube).scorers(slice(17 * height, len(cube)))
+    assert {scorer.state is None for _, scorer in later} == {False}
+
+
 @pytest.mark.parametrize("samples", [83, 640, 1024, 3840])
 @pytest.mark.parametrize("first", [0, 1])
 def test_a_flight_with_every_second_line_blank_is_adapted_to(

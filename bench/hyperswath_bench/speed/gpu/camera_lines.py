@@ -17,7 +17,7 @@ from hyperswath_core.arrays import Array
 from hyperswath_runtime.backends.gpu.driver import Gpu
 from hyperswath_runtime.detector import Detector
 
-# Adaptation has new gains for every 32,768 pixels, which is about this many timed batches.
+# Adaptation has new gains at most once in 32,768 pixels, which is about this many timed batches.
 BATCHES_PER_GAINS = 3
 
 

@@ -1,7 +1,5 @@
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from hyperswath_core.sensor.calibration import Calibration
 from hyperswath_runtime.backends.cpu.picking import PixelPicker
@@ -11,8 +9,14 @@ ORDERS = (0, 1, 2), (0, 2, 1), (2, 0, 1)
 
 
 @pytest.mark.parametrize("dtype", TYPES)
-@given(seed=st.integers(0, 10_000), references=st.booleans(), mixed=st.booleans())
-def test_picked_pixels_are_those_that_numpy_calibrates(dtype, seed, references, mixed):
+@pytest.mark.parametrize("references", [False, True])
+@pytest.mark.parametrize("mixed", [False, True])
+def test_picked_pixels_are_those_that_numpy_calibrates(dtype, references, mixed):
+    for seed in range(10):
+        check_random_pixels(dtype, seed, references, mixed)
+
+
+def check_random_pixels(dtype, seed, references, mixed):
     rng = np.random.default_rng(seed)
     shape = tuple(rng.integers((2, 2, 2), (7, 12, 40)))
     raw = rng.integers(1, 100, shape).astype(dtype)
