@@ -71,11 +71,11 @@ def open_envi(path: Path, data: Path, header: Path, cut_short: bool, progress: P
     that was never closed does so without it.
     """
     fields = envi_header.read_fields(header)
-    shape = [_whole_number(fields, key) for key in ("lines", "samples", "bands")]
+    shape = [whole_number(fields, key) for key in ("lines", "samples", "bands")]
     interleave = fields.get("interleave", "bsq" if shape[2] == 1 else "").split(";")[0]
     if (interleave := interleave.strip().lower()) not in INTERLEAVE_AXES:
         raise ValueError(f"the interleave must be bil, bip or bsq, not {interleave!r}.")
-    dtype, offset = _dtype(fields), _whole_number(fields, "header offset", 0)
+    dtype, offset = stored_dtype(fields), whole_number(fields, "header offset", 0)
     if any(fields.get(f"{kind} frame offsets", "").strip("0, ") for kind in ("major", "minor")):
         raise ValueError("frame offsets are not supported; convert it with `gdal_translate`.")
     if not shape[1] or not shape[2]:
@@ -83,7 +83,7 @@ def open_envi(path: Path, data: Path, header: Path, cut_short: bool, progress: P
 
     axes, line_bytes = INTERLEAVE_AXES[interleave], shape[1] * shape[2] * dtype.itemsize
     expected = offset + shape[0] * line_bytes
-    gzipped = _whole_number(fields, "file compression", 0) or data.suffix.lower() == ".gz"
+    gzipped = whole_number(fields, "file compression", 0) or data.suffix.lower() == ".gz"
     stored = _unzip(data, expected, progress) if gzipped else _map_bytes(data)
     strides = np.empty(3, object)
     strides[list(axes)] = [shape[axes[1]] * shape[axes[2]], shape[axes[2]], 1]
@@ -122,15 +122,15 @@ def open_envi(path: Path, data: Path, header: Path, cut_short: bool, progress: P
     )
 
 
-def _whole_number(fields: Mapping[str, str], key: str, default: int | None = None) -> int:
+def whole_number(fields: Mapping[str, str], key: str, default: int | None = None) -> int:
     value = float(envi_header.number(fields, key, default))
     if value < 0 or not value.is_integer():
         raise ValueError(f"`{key}` must be a whole number, not {fields[key]}.")
     return int(value)
 
 
-def _dtype(fields: Mapping[str, str]) -> np.dtype[Any]:
-    code, order = _whole_number(fields, "data type"), _whole_number(fields, "byte order", 0)
+def stored_dtype(fields: Mapping[str, str]) -> np.dtype[Any]:
+    code, order = whole_number(fields, "data type"), whole_number(fields, "byte order", 0)
     kinds = {number: kind for kind, number in DATA_TYPES.items()}
     if code not in kinds:
         raise ValueError(f"data type {code} is {'complex' if code in (6, 9) else 'unknown'}.")

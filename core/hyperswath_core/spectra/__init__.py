@@ -1,0 +1,1 @@
+"""Spectra of materials, read from spectral libraries and from field spectrometers."""
