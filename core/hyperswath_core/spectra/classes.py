@@ -24,7 +24,7 @@ def group_measurements(spectra: Sequence[Spectrum]) -> list[Spectrum]:
     groups = defaultdict(list)
     for k, material in enumerate(materials):
         groups[_plain(material)].append(k)
-    labels = {}
+    labels: dict[int, str] = {}
     for members in groups.values():
         name = spectra[members[0]].name
         # A name with no fellows keeps its number, as `F16` must, unless an instrument added it.

@@ -44,9 +44,9 @@ def name_of_file(path: Path) -> str:
 def spectra_of_columns(headings: list[str], numbers: Array, path: Path) -> list[Spectrum]:
     """Return a spectrum for each column of values in a table of (rows, columns)."""
     numbers = units.mark_no_data(numbers)
-    is_filled = np.isfinite(numbers).any(0)
+    is_filled = [np.isfinite(column).any() for column in numbers.T]
     if empty := [x for x, filled in zip(headings, is_filled, strict=True) if x and not filled]:
-        log.warning("Left out %r in %s, which has no values.", empty[0], path)
+        log.warning("Left out %r in %s, which has no numbers.", empty[0], path)
     kept = [k for k in range(len(headings)) if is_filled[k]]
     kept = [k for k in kept if not _is_band_numbers(headings[k], numbers[:, k])]
     kept = [k for k in kept if not NOT_A_SPECTRUM.fullmatch(headings[k])]
@@ -59,8 +59,8 @@ def spectra_of_columns(headings: list[str], numbers: Array, path: Path) -> list[
             "its header does not name every column. Put each material's name above its column. If "
             "the numbers have decimal commas, separate the columns with semicolons."
         )
-    is_plain_reflectance = [k for k in kept if not units.stated_scale(headings[k])]
-    alike = numbers[:, [k for k in is_plain_reflectance if units.REFLECTANCE.search(headings[k])]]
+    unscaled = [k for k in kept if not units.stated_scale(headings[k])]
+    alike = numbers[:, [k for k in unscaled if units.REFLECTANCE.search(headings[k])]]
     scales = {
         heading: units.find_scale(heading, alike[:, :: 1 + alike.shape[1] // 50], bool(marked))
         for heading in {headings[k] for k in kept}
@@ -118,7 +118,7 @@ def _usable_columns(columns: list[int], headings: list[str]) -> list[int]:
         )
     if not usable:
         raise InputError("it has no column of values beside the wavelengths or band numbers.")
-    reflectance = [k for k in usable if units.REFLECTANCE.search(headings[k])]
+    reflectance = {k for k in usable if units.REFLECTANCE.search(headings[k])}
     named = {units.without_units(headings[k]).lower() for k in reflectance}
     return [
         k

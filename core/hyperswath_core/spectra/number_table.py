@@ -4,7 +4,7 @@ import csv
 import re
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, product
 
 import numpy as np
 
@@ -12,13 +12,15 @@ from hyperswath_core.arrays import Array
 from hyperswath_core.errors import InputError
 from hyperswath_core.labels.cells import decimal_mark, is_missing, to_number
 
-MAX_ROWS = 100_000
+MAX_ROWS, MAX_COLUMNS = 100_000, 10_000
 MAX_CELLS = 4_000_000
 HEADER_SEARCH_ROWS = 200
 SAMPLED_ROWS = 50  # the delimiter and the decimal mark are judged from this many rows
 LEAST_ACROSS = 8  # a header with this many rising or falling numbers holds wavelengths
 NO_DELIMITER = "\x1f"  # a character that text does not hold, for a file of one column
-COMMENT = re.compile(r"#(?!N/A)|```|//", re.I)
+FAILED_CELL = re.compile(r"#N/A|#[A-Z/0]+[!?]|[-+]?inf(?:inity)?$", re.I)
+COMMENT = re.compile(rf"(?!{FAILED_CELL.pattern})#|```|//", re.I)
+FULL_WIDTH_TO_ASCII = {code + 0xFEE0: code for code in range(0x21, 0x7F)}
 NUMBER = re.compile(r"['=\"]*[-+\u2212\u2013]?[.,]?\d[\d.,'\u2019\s]*(?:e[-+]?\d+)?\"? ?%?", re.I)
 BAND_NAME = re.compile(r"(?:band|b|channel|ch)[ _]?(\d+)", re.I)
 # A wavelength as a column's name. R puts an X before a name that starts with a digit.
@@ -41,12 +43,16 @@ class NumberTable:
 
 def parse_table(text: str) -> NumberTable:
     """Parse a table with one row for each wavelength. One that runs across is turned to fit."""
-    lines = text.replace("\ufeff", "").splitlines()
+    lines = text.replace("\ufeff", "").translate(FULL_WIDTH_TO_ASCII).splitlines()
     if len(lines) > MAX_ROWS:
         raise InputError(f"it has over {MAX_ROWS:,} rows, which is too many for spectra.")
     delimiter = _find_delimiter(lines)
-    if text.count(delimiter) > MAX_CELLS and delimiter != " ":
-        raise InputError(f"it has over {MAX_CELLS:,} cells. Keep only the spectra that you need.")
+    widths = (len(x.split(None if delimiter == " " else delimiter, MAX_COLUMNS)) for x in lines)
+    if (width := max(widths, default=0)) > MAX_COLUMNS or width * len(lines) > MAX_CELLS:
+        raise InputError(
+            f"it has over {MAX_COLUMNS:,} columns or {MAX_CELLS:,} cells. Keep only the spectra "
+            "that you need."
+        )
     rows = [(n, row) for n, line in enumerate(lines, 1) if (row := _cells(line, delimiter))]
     margin = min((next(k for k, x in enumerate(row) if x) for _, row in rows), default=0)
     rows = [(n, row[margin:]) for n, row in rows]
@@ -60,6 +66,8 @@ def parse_table(text: str) -> NumberTable:
             "found no table of numbers. It needs a column for each spectrum under a header that "
             f"names it, and a row for each wavelength or band. It starts {text.strip()[:60]!r}."
         )
+    while first and _is_mistyped_data(rows[first - 1][1], len(rows[first][1])):
+        first -= 1
     above = [row for _, row in rows[:first]]
     data = [(n, row) for n, row in rows[first:] if not COMMENT.match(row[0]) and row not in above]
     while data and not any(map(_is_number, data[-1][1])) and not _starts_with_number(data[-1][1]):
@@ -70,7 +78,7 @@ def parse_table(text: str) -> NumberTable:
     if delimiter == " ":
         _check_equal_lengths(data)
         above = [_spaced_names(lines[n - 1], numbers.shape[1]) for n, _ in rows[:first]]
-    headings = _find_headings(above, np.isfinite(numbers).any(0))
+    headings = _find_headings(above, np.flatnonzero(np.isfinite(numbers).any(0)), numbers.shape[1])
     for k in {k for _, row in data[:SAMPLED_ROWS] for k, x in enumerate(row) if x.endswith("%")}:
         headings[k] += " (%)"
     return NumberTable(lines[: rows[first][0] - 1], headings, numbers)
@@ -130,19 +138,32 @@ def _is_number(cell: str) -> bool:
 def _starts_with_number(row: list[str]) -> bool:
     first = next(cell for cell in row if cell)
     is_band = len(row) > 1 and BAND_NAME.fullmatch(first) and _is_number(row[1])
-    return bool(is_band) or _is_number(first) or is_missing(first)
+    return bool(is_band) or _is_number(first) or is_missing(first) or bool(FAILED_CELL.match(first))
+
+
+def _is_mistyped_data(row: list[str], width: int) -> bool:
+    """Return whether a row such as `4oo,0.25` is data, which must not be taken for the header."""
+    is_numeric = len(row) == width > 1 and all(map(_is_number, row[1:]))
+    return is_numeric and bool(re.search(r"\d", row[0])) and not COMMENT.match(row[0])
 
 
 def _numbers(rows: Rows, delimiter: str) -> Array:
     width = max(len(row) for _, row in rows)
-    if width * len(rows) > MAX_CELLS:
-        raise InputError(f"it has over {MAX_CELLS:,} cells. Keep only the spectra that you need.")
+    notes = [k for k in range(1, width) if not any(_has_number(row, k) for _, row in rows)]
+    rows = [(n, row.copy()) for n, row in rows]
+    for (_, row), k in product(rows, notes):
+        if k < len(row) and not row[k][:1].isdigit():
+            row[k] = ""
     sampled = rows[:: max(1, len(rows) // SAMPLED_ROWS)]
     mark = decimal_mark((x for _, row in sampled for x in row[:SAMPLED_ROWS]), delimiter)
     numbers = np.full((len(rows), width), np.nan)
     for k, (number, row) in enumerate(rows):
         numbers[k, : len(row)] = [_number(cell, mark, number) for cell in row]
     return numbers
+
+
+def _has_number(row: list[str], column: int) -> bool:
+    return column < len(row) and _is_number(row[column])
 
 
 def _number(cell: str, mark: str, row: int) -> float:
@@ -173,10 +194,9 @@ def _spaced_names(line: str, columns: int) -> list[str]:
     return fitting[0] if fitting else [line]
 
 
-def _find_headings(above: list[list[str]], is_filled: Array) -> list[str]:
+def _find_headings(above: list[list[str]], filled: Array, width: int) -> list[str]:
     """Return the nearest row that is wide enough to name the columns, with any units under it."""
-    width = len(is_filled)
-    needed = np.flatnonzero(is_filled).max(initial=0) + 1
+    needed = filled.max(initial=0) + 1
     units = above[-1] if len(above) > 1 and all(map(UNIT.fullmatch, above[-1])) else []
     fitting = [row for row in above[: -1 if units else None] if len(row) >= needed]
     if not fitting:
