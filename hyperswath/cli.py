@@ -25,9 +25,10 @@ from hyperswath.commands import (
     tune,
 )
 from hyperswath.commands.bench.app import app as bench
+from hyperswath.options.repeated_files import OneFileEachCommand
 from hyperswath_core import RELEASE
 from hyperswath_core.errors import HyperswathError, error_message
-from hyperswath_core.extras import EXTRAS, install_advice
+from hyperswath_core.extras import missing_module_advice
 
 app = typer.Typer(
     help="Onboard target detection for line-scan hyperspectral cameras.",
@@ -51,7 +52,7 @@ for command in (
     stim.stim,
     tune.tune,
 ):
-    app.command()(command)
+    app.command(cls=OneFileEachCommand)(command)
 app.add_typer(bench, name="bench")
 
 
@@ -85,7 +86,6 @@ def main() -> None:
     except (HyperswathError, OSError) as error:
         sys.exit(f"Error: {error_message(error)}")
     except ModuleNotFoundError as error:
-        module = (error.name or "").partition(".")[0]
-        if module not in EXTRAS:
+        if not (advice := missing_module_advice(error)):
             raise
-        sys.exit(f"Error: this needs {module}. {install_advice(EXTRAS[module])}")
+        sys.exit(f"Error: {advice}")

@@ -13,6 +13,14 @@ class NotASceneError(InputError):
     """A file holds a mask or an ordinary picture, not a hyperspectral scene."""
 
 
+class UnknownSceneError(InputError):
+    """Pixel positions could be in any of several scenes."""
+
+
+class NoSuchClassError(InputError):
+    """A file of points lacks a class that was asked for."""
+
+
 class BackendError(HyperswathError, RuntimeError):
     """A back end cannot run here, or computes the wrong scores."""
 

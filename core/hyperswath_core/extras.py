@@ -13,6 +13,7 @@ EXTRAS = {
     **dict.fromkeys(("fastapi", "fastapi_offline", "prometheus_client", "uvicorn"), "service"),
     **dict.fromkeys(("pydantic", "starlette"), "service"),
     **dict.fromkeys(("dask", "distributed", "psutil"), "dask"),
+    **dict.fromkeys(("geopandas", "pandas"), "pandas"),
     "triton": "triton",
 }
 
@@ -25,6 +26,12 @@ def require(*modules: str) -> None:
     for module in modules:
         if not find_spec(module):
             raise ModuleNotFoundError(f"No module named {module!r}", name=module)
+
+
+def missing_module_advice(error: ModuleNotFoundError) -> str | None:
+    """Say how to install the module that is missing, or return None if no extra has it."""
+    module = (error.name or "").partition(".")[0]
+    return f"this needs {module}. {install_advice(EXTRAS[module])}" if module in EXTRAS else None
 
 
 def pip_command(*arguments: str) -> str:

@@ -1,5 +1,5 @@
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -15,14 +15,21 @@ def evaluate(
     files: Annotated[
         list[Path], typer.Argument(metavar="MODEL SCENE", help="With --split, the scene alone.")
     ],
-    truth: Annotated[Path, typer.Option(help="A mask of the targets, or their points.")],
+    truth: Annotated[
+        list[Path], typer.Option(help="A mask of the targets, or their points; repeat it.")
+    ],
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="A folder for the JSON and plots.")
     ] = None,
     split: Annotated[
         bool, typer.Option("--split", help="Train on one part of the scene, and test on the rest.")
     ] = False,
-    guard: Annotated[int, typer.Option(min=0, help="Pixels left out between the parts.")] = 10,
+    guard: Annotated[
+        int | None,
+        typer.Option(
+            min=0, help="Pixels left out between the parts. Default: 10, or fewer if crowded."
+        ),
+    ] = None,
     recipe: common_options.RecipeName = "default",
     seed: common_options.Seed = 0,
     classes: scene_options.Classes = None,
@@ -32,36 +39,35 @@ def evaluate(
     frozen: common_options.Frozen = False,
 ) -> None:
     """Measure a model on known targets, in both modes, beside the classical detectors."""
-    from hyperswath.terminal.progress import progress_bar
+    from hyperswath.api import evaluating
+    from hyperswath.terminal.progress import progress_bar_on_demand
     from hyperswath.terminal.tables import show_tables
     from hyperswath_core.errors import InputError
-    from hyperswath_core.labels.points import read_points
-    from hyperswath_core.model.model_file import load_model
-    from hyperswath_train.evaluation import comparison
+    from hyperswath_core.extras import require
+    from hyperswath_core.files import check_folder
 
     if len(files) != (1 if split else 2):
         raise InputError("Give a model and a scene, or --split and a scene.")
     if output:
-        from hyperswath_train.evaluation.plots import save_plots
+        check_folder(output)
+        require("matplotlib")
     scene = scene_options.open_with_progress(files[-1], options)
-    targets = read_points(
-        truth, [scene], classes=classes or (), columns=scene_options.roles(column), crs=crs
-    )
-    if split:
-        from hyperswath_train.build import build_model
-        from hyperswath_train.evaluation.split import describe_split, split_scene
-        from hyperswath_train.recipes import recipe_named
-
-        training, test = split_scene(scene, targets, guard, seed)
-        print(describe_split(training, test, len(targets)))
-        (part, points), (scene, targets) = training, test
-        with progress_bar("Training") as progress:
-            model = build_model([part], points, recipe_named(recipe), seed, progress=progress)
-    else:
-        model = load_model(files[0])
-    with progress_bar("Scoring") as progress:
-        outcomes = comparison.evaluate(model, scene, targets, false_alarm_rate, progress, frozen)
-    tables = [table for each in outcomes for table in comparison.tabulate(each, false_alarm_rate)]
-    show_tables(tables, output and output / "evaluation.json")
+    with progress_bar_on_demand("Training" if split else "Scoring") as progress:
+        shared: dict[str, Any] = {
+            "classes": classes,
+            "columns": scene_options.roles(column),
+            "crs": crs,
+            "false_alarm_rate": false_alarm_rate,
+            "frozen": frozen,
+            "progress": progress,
+        }
+        if split:
+            evaluation = evaluating.evaluate_split(
+                scene, truth, guard=guard, recipe=recipe, seed=seed, **shared
+            )
+        else:
+            evaluation = evaluating.evaluate(files[0], scene, truth, **shared)
+    print(evaluation)
+    show_tables(evaluation.tables, None)
     if output:
-        save_plots(outcomes, output)
+        evaluation.save(output)

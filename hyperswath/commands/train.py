@@ -21,8 +21,10 @@ def train(
     options: "SceneOptions",
     scenes: common_options.Scenes,
     points: Annotated[
-        Path,
-        typer.Option(help="One coarse point or region per target: CSV, a vector file or a mask."),
+        list[Path],
+        typer.Option(
+            help="One coarse point or region per target: CSV, a vector file or a mask; repeat it."
+        ),
     ],
     output: Annotated[Path, typer.Option("--output", "-o", help="The .hsw file to write.")],
     classes: scene_options.Classes = None,
@@ -43,41 +45,40 @@ def train(
     device: Annotated[str, typer.Option(help="cpu or cuda.")] = "cpu",
 ) -> None:
     """Train a model from scenes and a few points."""
-    from hyperswath.terminal.progress import progress_bar
+    from hyperswath.api import training
+    from hyperswath.api.models import check_model_path
+    from hyperswath.terminal.progress import progress_bar_on_demand
     from hyperswath.terminal.tables import show_tables
-    from hyperswath_core.errors import InputError
-    from hyperswath_core.labels.points import read_points
+    from hyperswath_core.extras import require
     from hyperswath_core.model.describe import describe_picks
-    from hyperswath_core.model.model_file import save_model
     from hyperswath_core.table import Table
-    from hyperswath_train.recipes import recipe_named
 
-    settings, paths = recipe_named(recipe), [*scenes, *(background or [])]
-    if output.is_dir() or (output.exists() and output.suffix.lower() != ".hsw"):
-        raise InputError(f"{output} exists and is not a .hsw model; choose another name.")
-    if len({path.resolve() for path in paths}) < len(paths):
-        raise InputError("A scene is given twice.")
+    check_model_path(output)
+    require("matplotlib")
     options.check_for_scenes(len(scenes))
     opened = [scene_options.open_with_progress(path, options) for path in scenes]
     background_options = replace(options, locations=None)
     opened += [
         scene_options.open_with_progress(path, background_options) for path in background or []
     ]
-    marks = read_points(
-        points,
-        opened[: len(scenes)],
-        classes=classes or (),
-        columns=scene_options.roles(column),
-        crs=crs,
-        error=position_error,
-    )
+    with progress_bar_on_demand("Training") as progress:
+        model = training.train(
+            opened[: len(scenes)],
+            points,
+            classes=classes,
+            columns=scene_options.roles(column),
+            crs=crs,
+            position_error=position_error,
+            background=opened[len(scenes) :],
+            seed=seed,
+            recipe=recipe,
+            device=device,
+            progress=progress,
+        )
+    model.save(output)
 
-    from hyperswath_train.build import build_model
     from hyperswath_train.fitting.training_picture import save_training_picture
 
-    with progress_bar("Training") as progress:
-        model = build_model(opened, marks, settings, seed, device, progress)
-    save_model(model, output)
     save_training_picture(model, opened, picture := output.with_name(f"{output.name}.png"))
     title, rows = describe_picks(model, [scene.path.name for scene in opened])
     show_tables([Table(title, rows)], None)

@@ -1,8 +1,7 @@
 """The options of every command that takes a scene or points, and opening a scene with them."""
 
 from collections.abc import Callable
-from contextlib import ExitStack
-from functools import cache, wraps
+from functools import wraps
 from inspect import Parameter, Signature, signature
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -95,8 +94,7 @@ def reads_scenes(*without: str) -> Callable[[Command], Command]:
 
 def open_with_progress(path: Path, options: "SceneOptions") -> "Scene":
     """Open a scene, and show a progress bar if the file has to be unpacked."""
-    from hyperswath.terminal.progress import progress_bar
+    from hyperswath.terminal.progress import progress_bar_on_demand
 
-    with ExitStack() as stack:
-        bar = cache(lambda: stack.enter_context(progress_bar(f"Unpacking {path.name}")))
-        return options.for_scene(path).open(path, lambda *at: bar()(*at))
+    with progress_bar_on_demand(f"Unpacking {path.name}") as progress:
+        return options.for_scene(path).open(path, progress)

@@ -12,6 +12,7 @@ from PIL import Image
 
 from hyperswath_train.evaluation.metrics import nauc
 from support.commands import ROOT, SHARED, hyperswath, needs_shared, read_scores
+from support.manual import blocks
 from support.stream import running, summary
 
 
@@ -87,7 +88,8 @@ def test_the_python_page_runs(model_path, reflectance, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     np.save("reflectance.npy", reflectance)
     shutil.copy(model_path, "model.hsw")
-    page = (ROOT / "docs/python.md").read_text()
-    exec(re.search(r"```python\n(.*?)```", page, re.S)[1], names := {})
+    page = ROOT / "docs/python.md"
+    (block,) = (text for _, text in blocks(page) if "detector.context(" in text)
+    exec(block, names := {})
     assert names["better"].shape == names["flagged"].shape == (120, 83, 2)
     np.testing.assert_allclose(names["one"], names["scores"][0, 0], atol=1e-4)

@@ -52,7 +52,7 @@ def folder(page, flight, reflectance, model_path):
     with TemporaryDirectory() as name:  # short enough for a socket's path
         folder, one = Path(name), np.ones_like(flight.dark)
         scene = SimulatedFlight(reflectance, 0 * one, one, flight.wavelength_nm, flight.targets)
-        for header in set(re.findall(r" ([\w*/-]+\.hdr)", text)) - {"dark.hdr", "white.hdr"}:
+        for header in set(re.findall(r'[ "]([\w*/-]+\.hdr)', text)) - {"dark.hdr", "white.hdr"}:
             for path in {folder / header.replace("*", number) for number in "12"}:
                 path.parent.mkdir(parents=True, exist_ok=True)
                 scene.write(path)

@@ -40,6 +40,14 @@ class MarkSet:
     mask_size: tuple[int, ...] = ()  # lines and samples of the mask, if the marks came from one
 
 
+@dataclass(frozen=True, eq=False)
+class GivenMarks:
+    """Marks that a program gave in place of a file."""
+
+    name: str  # what messages call them
+    mark_sets: Sequence[MarkSet]  # the interpretations to try, best first
+
+
 def tidy_name(name: str) -> str:
     """Return the name with single spaces, composed accents and no control characters."""
     return " ".join(re.sub(r"[\x00-\x1f\x7f]", " ", unicodedata.normalize("NFC", name)).split())

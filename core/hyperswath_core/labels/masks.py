@@ -17,18 +17,19 @@ MAX_CLASSES = 64
 
 
 def read_mask(path: Path) -> list[MarkSet]:
-    """Read each connected region of a mask as a mark. Return the mark sets to try, best first.
+    """Read a mask's file, and return what `mask_marks` does."""
+    is_picture = path.suffix.lower() in PICTURE_SUFFIXES
+    return mask_marks(_open_picture(path) if is_picture else open_raster(path, (2, 3)))
+
+
+def mask_marks(mask: Scene) -> list[MarkSet]:
+    """Take each connected region of a mask as a mark. Return the mark sets to try, best first.
 
     Zero is unlabelled. Each other value is a class or, if the mask has several bands, each band is.
     A georeferenced mask is placed by its map; any other must be the same size as its scene.
     """
     from rasterio.features import shapes
 
-    mask = (
-        _open_picture(path)
-        if path.suffix.lower() in PICTURE_SUFFIXES
-        else open_raster(path, (2, 3))
-    )
     if mask.cube.shape[2] > MAX_CLASSES:
         raise InputError(f"it has {mask.cube.shape[2]} bands, so it is not a mask.")
     marks: list[Mark] = []

@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 import numpy as np
 
 from hyperswath_core.arrays import Array
-from hyperswath_core.errors import InputError
+from hyperswath_core.errors import InputError, UnknownSceneError
 from hyperswath_core.geo.earth import WGS84
 from hyperswath_core.geo.gdal import gdal
 from hyperswath_core.labels.marks import Mark, MarkSet
@@ -61,9 +61,10 @@ def place(mark_set: MarkSet, scenes: Sequence[Scene]) -> list[PlacedMark]:
                 scene for scene in found if _pixel_positions_apply(mark_set, scene)
             ]
             if len(candidate_scenes[name]) > 1:
-                raise InputError(
+                raise UnknownSceneError(
                     f"its pixels could be in any of {', '.join(str(s.path) for s in found)}. Say "
-                    "which in a `scene` column, or give the others with --background."
+                    "which in a `scene` column, give one --points for each scene in their order, "
+                    "or give the others with --background."
                 )
     return [
         placed

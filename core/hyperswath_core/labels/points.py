@@ -9,15 +9,16 @@ import logging
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from hyperswath_core.arrays import Array
-from hyperswath_core.errors import InputError
+from hyperswath_core.errors import InputError, NoSuchClassError, UnknownSceneError
 from hyperswath_core.geo.earth import WGS84, named_crs
 from hyperswath_core.labels.column_roles import ROLES
 from hyperswath_core.labels.geojson_kml import LARGEST_FILE, read_geojson, read_kml
 from hyperswath_core.labels.gis_files import GIS_FORMATS, read_gis_file
-from hyperswath_core.labels.marks import Mark, MarkSet, name_key, tidy_name
+from hyperswath_core.labels.marks import GivenMarks, Mark, MarkSet, name_key, tidy_name
 from hyperswath_core.labels.masks import PICTURE_SUFFIXES, read_mask
 from hyperswath_core.labels.placing import PlacedMark, errors_px, place, swapped
 from hyperswath_core.labels.point_tables import read_table
@@ -45,8 +46,11 @@ class Point:
     region: Array | None = None  # a mask, with its first pixel at line, sample
 
 
+PointSource = Path | GivenMarks
+
+
 def read_points(
-    path: Path,
+    sources: PointSource | Sequence[PointSource],
     scenes: Sequence[Scene],
     *,
     classes: Sequence[str] = (),
@@ -54,35 +58,92 @@ def read_points(
     crs: str = "",
     error: float = 0.0,
 ) -> list[Point]:
-    """Read a table, a vector file or a mask, and return its labels that lie in the scenes.
+    """Read one or more tables, vector files or masks, and return their labels in the scenes.
 
     `classes` selects classes and sets their order. `columns` maps a role, such as "lat", to a
     column's name. `crs` is an EPSG code or "pixel". `error` is the position error of marks that
-    state none.
+    state none. With one source for each scene, pixel positions that name no scene go by order.
     """
     if unknown := set(columns or {}) - set(ROLES):
         raise InputError(f"A column can be the {', '.join(ROLES)}; not {unknown.pop()!r}.")
     crs = "pixel" if crs.lower() == "pixel" else crs and named_crs(crs)
-    try:
-        mark_sets = (
-            _select_classes(_apply_crs(candidate, crs), classes)
-            for candidate in _read_mark_sets(path, columns or {})
-        )
-        mark_set, placed = _first_that_fits(mark_sets, scenes)
-        points = list(map(_point, placed, errors_px(mark_set, placed, error)))
-        if absent := [c for c in classes if name_key(c) not in {name_key(p.label) for p in points}]:
-            raise InputError(f"no point of the class {absent[0]!r} lies in a scene.")
-    except (InputError, csv.Error) as fault:
-        raise InputError(str(fault) if path.name in str(fault) else f"{path}: {fault}") from fault
-    counts = ", ".join(f"{n} {label}" for label, n in Counter(p.label for p in points).items())
-    log.info("From %s, by %s: %s.", path.name, _describe_axes(mark_set), counts)
-    if mark_set.rounding_m and max(point.error_px for point in points) > 2 + error:
-        log.info("Positions are allowed to be %.0f pixels off.", max(p.error_px for p in points))
+    sources = sources if isinstance(sources, Sequence) else [sources]
+    alone, groups = len(sources) == 1, []
+    read = partial(
+        _read_source, classes=classes, alone=alone, columns=columns or {}, crs=crs, error=error
+    )
+    for number, source in enumerate(sources):
+        try:
+            groups.append(read(source, scenes))
+        except UnknownSceneError:
+            if len(sources) != len(scenes):
+                raise
+            log.info("By their order, %s is taken to mark %s.", source.name, scenes[number].path)
+            groups.append(read(source, [scenes[number]]))
+        except NoSuchClassError as fault:
+            if alone:
+                raise
+            log.warning("Left out %s", fault)
+    points = _merged(groups)
+    if absent := [c for c in classes if name_key(c) not in {name_key(p.label) for p in points}]:
+        names = ", ".join(map(_full_name, sources))
+        raise InputError(f"{names}: no point of the class {absent[0]!r} lies in a scene.")
     order = [name_key(name) for name in classes]
     return sorted(points, key=lambda point: order.index(name_key(point.label)) if order else 0)
 
 
-def _read_mark_sets(path: Path, columns: Mapping[str, str]) -> Iterable[MarkSet]:
+def _read_source(
+    source: PointSource,
+    scenes: Sequence[Scene],
+    classes: Sequence[str],
+    alone: bool,
+    columns: Mapping[str, str],
+    crs: str,
+    error: float,
+) -> list[Point]:
+    try:
+        read = read_mark_sets(source, columns) if isinstance(source, Path) else source.mark_sets
+        mark_sets = (_select_classes(_apply_crs(each, crs), classes, alone) for each in read)
+        mark_set, placed = _first_that_fits(mark_sets, scenes)
+        points = list(map(_point, placed, errors_px(mark_set, placed, error)))
+    except (InputError, csv.Error) as fault:
+        kind = type(fault) if isinstance(fault, InputError) else InputError
+        is_named = isinstance(source, Path) and source.name in str(fault)
+        raise kind(str(fault) if is_named else f"{_full_name(source)}: {fault}") from fault
+    counts = ", ".join(f"{n} {label}" for label, n in Counter(p.label for p in points).items())
+    log.info("From %s, by %s: %s.", source.name, _describe_axes(mark_set), counts)
+    if mark_set.rounding_m and max(point.error_px for point in points) > 2 + error:
+        log.info("Positions are allowed to be %.0f pixels off.", max(p.error_px for p in points))
+    return points
+
+
+def _full_name(source: PointSource) -> str:
+    return str(source) if isinstance(source, Path) else source.name
+
+
+def _merged(groups: Sequence[list[Point]]) -> list[Point]:
+    """Join several sources' points, with one spelling for each class.
+
+    A point that an earlier source has too is left out, or its target would count twice.
+    """
+
+    def identity(point: Point) -> tuple[object, ...]:
+        region = None if point.region is None else (point.region.shape, point.region.tobytes())
+        return point.scene, point.line, point.sample, name_key(point.label), region
+
+    spelling: dict[str, str] = {}
+    points: list[Point] = []
+    for group in groups:
+        earlier = set(map(identity, points))
+        for point in (point for point in group if identity(point) not in earlier):
+            label = spelling.setdefault(name_key(point.label), point.label)
+            points.append(replace(point, label=label))
+    if repeats := sum(map(len, groups)) - len(points):
+        log.info("Points that are given twice count once: %d.", repeats)
+    return points
+
+
+def read_mark_sets(path: Path, columns: Mapping[str, str]) -> Iterable[MarkSet]:
     suffix = path.suffix.lower()
     if suffix in RASTER_SUFFIXES or ".mat:" in path.name.lower():
         return read_mask(path)
@@ -113,8 +174,11 @@ def _apply_crs(mark_set: MarkSet, crs: str) -> MarkSet:
     )
 
 
-def _select_classes(mark_set: MarkSet, classes: Sequence[str]) -> MarkSet:
-    """Keep only the classes asked for, and use one spelling for each class."""
+def _select_classes(mark_set: MarkSet, classes: Sequence[str], alone: bool) -> MarkSet:
+    """Keep only the classes asked for, and use one spelling for each class.
+
+    A source that is read `alone` must have all those classes, and any other at least one.
+    """
     marks = mark_set.marks
     if any(mark.label for mark in marks) and (unlabelled := [m for m in marks if not m.label]):
         if not classes:
@@ -123,9 +187,10 @@ def _select_classes(mark_set: MarkSet, classes: Sequence[str]) -> MarkSet:
     labels = [tidy_name(mark.label) or DEFAULT_CLASS for mark in marks]
     spelling = {name_key(label): label for label in reversed(labels)}
     wanted = {name_key(name): name for name in classes}
-    if marks and (absent := [name for key, name in wanted.items() if key not in spelling]):
+    absent = [name for key, name in wanted.items() if key not in spelling]
+    if marks and absent and (alone or len(absent) == len(wanted)):
         found = ", ".join(sorted(spelling.values())[:30])
-        raise InputError(f"it has no class {absent[0]!r}, only {found}.")
+        raise NoSuchClassError(f"it has no class {absent[0]!r}, only {found}.")
     keyed = zip(marks, map(name_key, labels), strict=True)
     kept = [replace(m, label=spelling[key]) for m, key in keyed if not wanted or key in wanted]
     return replace(mark_set, marks=kept)

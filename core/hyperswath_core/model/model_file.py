@@ -26,15 +26,22 @@ MANIFEST, CHECKSUMS = "manifest.json", "checksums.json"
 
 
 def save_model(model: Model, path: Path) -> None:
+    with atomic_path(path) as scratch:
+        scratch.write_bytes(model_to_bytes(model))
+
+
+def model_to_bytes(model: Model) -> bytes:
+    """Return the contents of the model's file."""
     members: dict[str, bytes] = {}
     manifest = {"format": FORMAT, "version": VERSION, "model": _store(model, "", members)}
     members[MANIFEST] = json.dumps(manifest, indent=1).encode()
     checksums = {name: hashlib.sha256(data).hexdigest() for name, data in members.items()}
     members[CHECKSUMS] = json.dumps(checksums, indent=1).encode()
-    with atomic_path(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
+    with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
         for name, data in members.items():
             # A bare ZipInfo has a fixed date, so the same model always produces the same bytes.
             archive.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED)
+    return file.getvalue()
 
 
 def load_model(path: Path) -> Model:

@@ -4,6 +4,7 @@ import math
 import re
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from tokenize import TokenError
 from typing import Any
@@ -11,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from hyperswath_core.arrays import Array
+from hyperswath_core.errors import InputError
 from hyperswath_core.progress import Progress
 from hyperswath_core.scenes.mapped_files import track_mapping
 from hyperswath_core.scenes.scene import Scene
@@ -30,11 +32,17 @@ def open_npy(path: Path, ranks: Sequence[int]) -> Scene:
         array = track_mapping(np.lib.format.open_memmap(path, "r"))
     except (ValueError, EOFError, TokenError) as error:
         raise ValueError(f"it is not a whole .npy file of numbers ({error}).") from error
+    return replace(array_scene(path, array, ranks), storage="NumPy", in_place=True)
+
+
+def array_scene(name: Path, array: Array, ranks: Sequence[int]) -> Scene:
+    """Return a scene that views the array. Messages call it `name`."""
     if array.ndim not in ranks or array.dtype.kind not in "biuf" or not array.size:
-        raise ValueError(
-            f"it holds {array.dtype} of shape {array.shape}, not (lines, samples, bands) numbers."
+        raise InputError(
+            f"{name}: it holds {array.dtype} of shape {array.shape}, not (lines, samples, bands) "
+            "numbers."
         )
-    return Scene(path, _as_cube(array), storage="NumPy", in_place=True)
+    return Scene(name, _as_cube(array))
 
 
 def open_mat(path: Path, variable: str, ranks: Sequence[int], progress: Progress) -> Scene:

@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -13,7 +13,7 @@ from hyperswath_core.errors import InputError, NotASceneError
 from hyperswath_core.files import files_beside, map_paths
 from hyperswath_core.geo.locations import LocationGrid
 from hyperswath_core.progress import Progress, no_progress
-from hyperswath_core.scenes.array_files import PICTURE_BANDS
+from hyperswath_core.scenes.array_files import PICTURE_BANDS, array_scene
 from hyperswath_core.scenes.raster_files import (
     files_of,
     open_raster,
@@ -68,19 +68,34 @@ class SceneOptions:
         scene = open_raster(path, (3,) if pictures else (3, 2), self.cut_short, progress)
         if not pictures and scene.cube.shape[2] <= PICTURE_BANDS:
             raise NotASceneError(f"Left out {path}, which is a mask or a picture.")
+        return self.apply(scene, {})
+
+    def apply(self, scene: Scene, arrays: Mapping[str, Array]) -> Scene:
+        """Return the scene with these options applied.
+
+        `arrays` may hold the contents of `dark`, `white` and `locations`, in place of their files.
+        """
         stated = scene.calibration
         scale = stated.scale if self.scale is None else self.scale
         saturation = stated.saturation if self.saturation is None else self.saturation
-        dark, white = (_reference_for(scene, file, saturation) for file in self._references)
+        references = (
+            ReferenceFile(Path(name), arrays[name]) if name in arrays else file
+            for name, file in zip(("dark", "white"), self._references, strict=True)
+        )
+        dark, white = (_reference_for(scene, file, saturation) for file in references)
         scene = replace(
             scene, calibration=Calibration(dark, white, scale, stated.ignore, saturation)
         )
         if self.wavelengths:
             centres = read_wavelengths(self.wavelengths, scene.cube.shape[2])
             scene = replace(scene, bands=replace(scene.bands, wavelength_nm=centres))
-        if self.locations:
-            return replace(scene, grid=_location_grid(open_raster(self.locations), scene))
-        return scene if scene.grid else replace(scene, grid=_locations_of(scene))
+        if "locations" in arrays:
+            locations = array_scene(Path("locations"), arrays["locations"], (3,))
+        elif self.locations:
+            locations = open_raster(self.locations)
+        else:
+            return scene if scene.grid else replace(scene, grid=_locations_of(scene))
+        return replace(scene, grid=_location_grid(locations, scene))
 
     @cached_property
     def _references(self) -> list[ReferenceFile | None]:

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from hyperswath_core.arrays import Array, spans
+from hyperswath_core.scenes.array_files import array_scene
 from hyperswath_core.scenes.raster_files import open_raster
 from hyperswath_core.sensor.calibration import Calibration
 
@@ -38,10 +39,13 @@ class ReferenceAverage:
 
 
 class ReferenceFile:
-    """A file of dark or white lines. It is read before the camera's saturation level is known."""
+    """A file of dark or white lines. It is read before the camera's saturation level is known.
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    If `lines` is given, it stands for the file's contents, and `path` is only a name.
+    """
+
+    def __init__(self, path: Path, lines: Array | None = None) -> None:
+        self.path, self._lines = path, lines
         self._averages: dict[float | None, ReferenceAverage] = {None: self._read(None)}
 
     def mean(self, saturation: float | None = None) -> Array:
@@ -56,7 +60,10 @@ class ReferenceFile:
         return self._averages[saturation].mean
 
     def _read(self, saturation: float | None) -> ReferenceAverage:
-        file = open_raster(self.path, (3, 2))
+        if self._lines is None:
+            file = open_raster(self.path, (3, 2))
+        else:
+            file = array_scene(self.path, self._lines, (3, 2))
         lines, stated = file.cube, file.calibration
         if lines.shape[2] == 1 and not file.storage.startswith("ENVI"):
             lines = lines.transpose(2, 0, 1)  # a 2-D array is one line of (samples, bands)

@@ -1,7 +1,7 @@
 """Scoring a scene file with a model, strip by strip."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import msgspec
@@ -59,7 +59,7 @@ class ModelScorer:
     def write(self, strips: Strips, folder: Path) -> SceneResults:
         used, classes = self.detector.student.used, self.detector.classes
         found = write_results(folder, self.scene, used, classes, self.scored_lines(strips))
-        (folder / RECORD_FILE).write_bytes(b"".join(map(StateRecord.as_line, self.records)))
+        write_records(folder, self.records)
         return SceneResults(found, np.array(self.records[-1].thresholds, np.float32))
 
     def scored_lines(self, strips: Strips) -> Iterator[ScoredLines]:
@@ -87,3 +87,7 @@ class ModelScorer:
                 lines = self.scene.cube[strip][valid[:: 1 + len(valid) // 32]]
                 checked = self.detector.check_level(lines)
             yield strip, arrays
+
+
+def write_records(folder: Path, records: Sequence[StateRecord]) -> None:
+    (folder / RECORD_FILE).write_bytes(b"".join(map(StateRecord.as_line, records)))

@@ -37,8 +37,8 @@ class Archive:
         self.scenes = find_scenes(paths, output, self._files_for)
         scene_options.check_for_scenes(len(self.scenes))
         check_folder(output)
-        if not self.several and (output / START_FILE).exists():
-            raise InputError(f"{output} holds a recording, whose own scores these would replace.")
+        if not self.several:
+            check_holds_no_recording(output)
 
     def run(
         self, scheduler: str | None, threads: int | None, progress: Progress = no_progress
@@ -87,3 +87,8 @@ class Archive:
                 SceneTask(run, path, self.scene_options.for_scene(path), folder, path in self.named)
             )
         return tasks if pool.cores else [map_paths(task, Path.absolute) for task in tasks]
+
+
+def check_holds_no_recording(folder: Path) -> None:
+    if (folder / START_FILE).exists():
+        raise InputError(f"{folder} holds a recording, whose own scores these would replace.")

@@ -1,5 +1,6 @@
 """Scoring a scene file with STIM, the anomaly detector, strip by strip."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -19,7 +20,7 @@ from hyperswath_runtime.archive.scene_scorer import (
     Strips,
     strips_of,
 )
-from hyperswath_runtime.detections.results import header_fields, write_results
+from hyperswath_runtime.detections.results import ScoredLines, header_fields, write_results
 from hyperswath_runtime.stim.baseline import Baseline
 from hyperswath_runtime.stim.descriptors import NAMES
 from hyperswath_runtime.stim.fusion import CLASSES
@@ -73,25 +74,32 @@ class StimScorer:
         else:
             self.state = used, mean, covariance = state or stim.statistics(scene.cube)
             self.descriptors = stim.descriptors(mean, covariance)
+        self.used = used
         self.tiled_cube = TiledCube(scene.cube, scene.calibration, used, stim.threads)
 
     def score(self, strip: slice) -> StripArrays:
         return (self.descriptors.of(self.tiled_cube, strip),)
 
+    @property
+    def descriptor_names(self) -> tuple[str, ...]:
+        return ("guarded energy", *NAMES[1:]) if self.descriptors.guarded else NAMES
+
     def write(self, strips: Strips, folder: Path) -> SceneResults:
-        scene, values = self.scene, self._spooled(strips, folder)
+        values = self._spooled(strips, folder)
+        thresholds, fused = self.fuse(values)
+        found = write_results(folder, self.scene, self.used, CLASSES, fused)
+        if self.stim.every_descriptor:
+            write_descriptors(folder, self.scene, self.descriptor_names, values)
+        return SceneResults(found, thresholds)
+
+    def fuse(self, values: Array) -> tuple[Array, Iterator[ScoredLines]]:
+        """Return the threshold and each strip's scores, given the whole scene's descriptors."""
         baseline = self.reference_scene.baseline if self.reference_scene else self._baseline(values)
         thresholds = np.array([baseline.threshold()], np.float32)
-        fused = (
+        return thresholds, (
             (s.start, baseline.fuse(values[s])[..., None], thresholds)
             for s in strips_of(values.shape, False)
         )
-        found = write_results(folder, scene, baseline.used, CLASSES, fused)
-        if self.stim.every_descriptor:
-            names = ("guarded energy", *NAMES[1:]) if self.descriptors.guarded else NAMES
-            with envi_writer(folder / "descriptors.hdr", "bip", header_fields(scene, names)) as add:
-                add(values)
-        return SceneResults(found, thresholds)
 
     def _spooled(self, strips: Strips, folder: Path) -> Array:
         """Write the strips to a temporary file, and return that as one memory-mapped array."""
@@ -106,6 +114,11 @@ class StimScorer:
         if not len(baseline.sample):
             raise InputError(f"{self.scene.path} has no valid pixel.")
         return baseline
+
+
+def write_descriptors(folder: Path, scene: Scene, names: Sequence[str], values: Array) -> None:
+    with envi_writer(folder / "descriptors.hdr", "bip", header_fields(scene, names)) as append:
+        append(values)
 
 
 def _check_background(scene: Scene, background: Scene, baseline: Baseline) -> None:

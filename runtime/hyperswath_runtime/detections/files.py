@@ -15,7 +15,6 @@ from hyperswath_core.arrays import spans
 from hyperswath_core.files import atomic_path
 from hyperswath_runtime.detections.record import (
     FIELDS,
-    PIXEL_FIELDS,
     PLACE,
     UNPACKED_AT_ONCE,
     Detection,
@@ -37,7 +36,7 @@ def write_detections(
 
     For a list that covers several scenes, `scenes` names the scene of each detection.
     """
-    detections, fields = detections.rounded(), PIXEL_FIELDS + PLACE * detections.on_earth
+    detections, fields = detections.rounded(), detections.fields
     with (
         atomic_path(folder / f"{stem}.csv") as scratch,
         scratch.open("w", encoding="utf-8", newline="") as file,

@@ -30,6 +30,7 @@ class Quicklook:
         size = np.array(scene.cube.shape[:2])
         self.steps = -(-size // LARGEST_SIDE)
         self.margins = np.full(-(-size // self.steps), np.nan, np.float32)
+        self.zoom = max(1, SMALLEST_SIDE // max(self.margins.shape))
 
     def add(self, first_line: int, scores: Array, thresholds: Array) -> None:
         # Class by class: NumPy is slow along a short last axis.
@@ -47,12 +48,8 @@ class Quicklook:
 
         Pass `detections` with the strongest first, since only the first `MAX_RINGS` are ringed.
         """
-        zoom = max(1, SMALLEST_SIDE // max(self.margins.shape))
-        height, width = (zoom * side for side in self.margins.shape)
-        colour, heat = (
-            panel.resize((width, height), Image.Resampling.NEAREST)
-            for panel in (self._colour(), self._heat())
-        )
+        colour, heat = map(self._zoomed, (self._colour(np.isfinite(self.margins)), self._heat()))
+        (width, height), zoom = colour.size, self.zoom
         pen = ImageDraw.Draw(colour)
         for found in detections[:MAX_RINGS][::-1]:
             first = np.array([found.first_sample, found.first_line])
@@ -64,15 +61,22 @@ class Quicklook:
         picture = Image.new("RGB", (2 * width + 8, height), "white")
         picture.paste(colour)
         picture.paste(heat, (width + 8, 0))
-        picture.save(file := io.BytesIO(), "PNG", compress_level=1, compress_type=zlib.Z_RLE)
-        return file.getvalue()
+        return _png(picture)
 
-    def _colour(self) -> Image.Image:
+    def scene_png(self) -> bytes:
+        """Return a PNG file of the scene alone, which needs no scores."""
+        return _png(self._zoomed(self._colour(np.ones(self.margins.shape, bool))))
+
+    def _zoomed(self, panel: Image.Image) -> Image.Image:
+        size = self.zoom * panel.width, self.zoom * panel.height
+        return panel.resize(size, Image.Resampling.NEAREST)
+
+    def _colour(self, valid: Array) -> Image.Image:
         bands = colour_bands(self.scene.bands, self.used)
         across = slice(None, None, self.steps[1])
         raw, channels = self.scene.cube[:: self.steps[0], across][..., bands], []
         for plane in np.moveaxis(self.scene.calibration.apply_by_band(raw, bands, across), -1, 0):
-            shown = np.isfinite(self.margins) & np.isfinite(plane)
+            shown = valid & np.isfinite(plane)
             values = np.where(shown, plane, np.float32(0))
             level = 255 * stretch(values, shown, 1, 99) ** np.float32(0.8)
             channels.append(Image.fromarray(level.astype("u1")))
@@ -104,6 +108,11 @@ def stretch(values: Array, valid: Array, low: float, high: float) -> Array:
         return np.zeros(values.shape)
     bottom, top = map(float, np.percentile(_subsample(values[valid]), (low, high)))
     return np.asarray(((values - bottom) / (top - bottom or 1)).clip(0, 1) * valid)
+
+
+def _png(picture: Image.Image) -> bytes:
+    picture.save(file := io.BytesIO(), "PNG", compress_level=1, compress_type=zlib.Z_RLE)
+    return file.getvalue()
 
 
 def _subsample(values: Array) -> Array:

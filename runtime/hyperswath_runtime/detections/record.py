@@ -65,6 +65,11 @@ class Detections:
         rows = np.concatenate([part.rows for part in parts])
         return replace(parts[0], rows=rows, on_earth=any(part.on_earth for part in parts))
 
+    @property
+    def fields(self) -> tuple[str, ...]:
+        """The names of the columns that a scene's list has."""
+        return PIXEL_FIELDS + PLACE * self.on_earth
+
     def __len__(self) -> int:
         return len(self.rows)
 

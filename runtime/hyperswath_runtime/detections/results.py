@@ -1,7 +1,7 @@
 """Writing a scene's scores, detections and picture from its strips (ranges of whole lines)."""
 
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -32,21 +32,34 @@ def write_results(
 
     `used` holds the indices of the bands that were scored.
     """
-    joiner, picture = DetectionJoiner(classes), Quicklook(scene, used)
-    found, invalid = [], 0
-    with envi_writer(folder / "scores.hdr", "bip", header_fields(scene, classes)) as append:
+    picture = Quicklook(scene, used)
+
+    def written() -> Iterator[ScoredLines]:
         for line, scores, thresholds in strips:
             append(scores)
             picture.add(line, scores, thresholds)
-            found.append(joiner.add(line, scores, thresholds))
-            invalid += int(np.count_nonzero(np.isnan(scores[..., 0])))
+            yield line, scores, thresholds
+
+    with envi_writer(folder / "scores.hdr", "bip", header_fields(scene, classes)) as append:
+        detections = find_detections(scene, classes, written())
+    with atomic_path(folder / "quicklook.png") as scratch:
+        scratch.write_bytes(picture.png(detections))
+    write_detections(folder, detections)
+    return detections
+
+
+def find_detections(
+    scene: Scene, classes: Sequence[str], strips: Iterable[ScoredLines]
+) -> Detections:
+    """Return the scene's detections, strongest first, with ground positions if it has a map."""
+    joiner, found, invalid = DetectionJoiner(classes), [], 0
+    for line, scores, thresholds in strips:
+        found.append(joiner.add(line, scores, thresholds))
+        invalid += int(np.count_nonzero(np.isnan(scores[..., 0])))
     detections = Detections.joined([*found, joiner.close()]).strongest_first()
     if scene.grid and scene.grid.crs:
         rows = detections.rows
         detections = detections.placed(*scene.grid.lon_lat(rows["line"], rows["sample"]))
-    with atomic_path(folder / "quicklook.png") as scratch:
-        scratch.write_bytes(picture.png(detections))
-    write_detections(folder, detections)
     if invalid:
         log.warning(
             "%d of the %d pixels of %s are blank, saturated or not finite in a band that is used; "

@@ -17,6 +17,7 @@ from hyperswath_train.evaluation import classical_detectors
 from hyperswath_train.evaluation.metrics import auc, nauc
 from hyperswath_train.evaluation.split import describe_split, split_scene
 from hyperswath_train.evaluation.truth import Truth
+from hyperswath_train.evaluation.verdict import grade
 from support.commands import SHARED, hyperswath, needs_shared
 
 
@@ -91,7 +92,7 @@ def test_a_split_leaves_more_than_one_target_to_test_on():
     assert min(len(training[1]), len(test[1])) >= 3
     assert {test[0].cube[point.line, 0, 0] for point in test[1]} <= set(lines)
     assert not set(training[0].cube[:, 0, 0]) & set(test[0].cube[:, 0, 0])
-    assert "only rough figures" in describe_split(training, test, len(truth))
+    assert "only rough figures" in describe_split((Scene(Path("s"), cube), truth), training, test)
 
 
 @needs_shared
@@ -100,6 +101,36 @@ def test_a_crowded_real_scene_keeps_three_targets_to_test_on():
     scene = open_scene(path)
     training, test = split_scene(scene, read_points(Path(f"{path}:map"), [scene]), 10, 0)
     assert (len(training[1]), len(test[1])) == (4, 3)
+
+
+def test_a_split_of_a_crowded_scene_blanks_the_targets_that_it_passes_through():
+    """The targets are staggered in both directions, so that every cut passes through one."""
+    truth = [Point(at, at, region=np.eye(8, dtype=bool)) for at in range(0, 72, 6)]
+    cube = np.ones((74, 74, 1)) + np.eye(74)[..., None]
+    training, test = split_scene(Scene(Path("s"), cube), truth, None, 0)
+    assert min(len(training[1]), len(test[1])) >= 3
+    assert 74 * 74 - training[0].cube.size - test[0].cube.size == 10 * 74
+    for part, points in (training, test):  # a target's pixels are 2, and blank ones 0
+        assert (part.cube == 2).sum() == 6 * len(points) + 2
+    assert 0 in (training[0].cube.min(), test[0].cube.min())
+    assert cube.min() == 1
+
+
+def test_the_guard_narrows_for_close_targets_unless_it_is_given():
+    scene = Scene(Path("s"), np.ones((40, 40, 1)))
+    truth = [Point(line, 9, region=np.ones((2, 2), bool)) for line in (10, 18)]
+    parts = split_scene(scene, truth, None, 0)
+    assert "is 5 pixels wide" in describe_split((scene, truth), *parts)
+    with pytest.raises(HyperswathError, match="smaller --guard"):
+        split_scene(scene, truth, 10, 0)
+
+
+@pytest.mark.parametrize(
+    ("found", "alarms", "wanted"),
+    [(8, 30, "good"), (7, 0, "fair"), (10, 31, "fair"), (4, 0, "poor"), (10, 101, "poor")],
+)
+def test_a_grade_needs_both_the_targets_and_few_false_alarms(found, alarms, wanted):
+    assert grade(10, found, alarms, allowed=10) == wanted
 
 
 def test_regions_count_every_pixel_and_points_their_best():

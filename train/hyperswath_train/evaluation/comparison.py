@@ -36,6 +36,11 @@ class ClassResult:
     scores: dict[str, Array]  # a (lines, samples) map for each detector
     thresholds: dict[str, Array]  # (lines, 1), for the model's two modes only
 
+    def flagged(self, mode: str) -> tuple[int, int, int]:
+        """Count the targets found at a mode's threshold, its false alarms, and the background."""
+        margins, _, background = self.truth.split(self.scores[mode] - self.thresholds[mode])
+        return int((margins > 0).sum()), int((background > 0).sum()), len(background)
+
 
 def evaluate(
     model: Model,
@@ -116,11 +121,10 @@ def tabulate(result: ClassResult, rate: float) -> list[Table]:
         ranking.append(
             {"detector": name, **areas, "NAUC, targets": nauc(best, background), **found}
         )
-        if (threshold := result.thresholds.get(name)) is not None:
-            margins, _, background_margins = result.truth.split(scores - threshold)
-            alarms = int((background_margins > 0).sum())
+        if name in result.thresholds:
+            hits, alarms, _ = result.flagged(name)
             flagged.append(
-                {"detector": name, "targets found": int((margins > 0).sum())}
+                {"detector": name, "targets found": hits}
                 | {"false alarms": alarms, "false-alarm rate": alarms / len(background)}
             )
     counts = f"{len(best)} targets, {len(background):,} background pixels"
