@@ -50,8 +50,8 @@ def as_array(name: str, value: Any) -> Array:
     except (TypeError, ValueError) as error:
         raise InputError(f"`{name}` is not an array of numbers: {error}") from error
     if array.dtype.kind not in "biuf" or not array.ndim:
-        given = f"an array of {array.dtype}" if array.ndim else type(value).__name__
-        raise InputError(f"`{name}` must be a path or an array of numbers, not {given}.")
+        given = f"an array of {value.dtype}" if hasattr(value, "dtype") else type(value).__name__
+        raise InputError(f"`{name}` must be one path or an array of numbers, not {given}.")
     return array
 
 

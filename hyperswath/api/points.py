@@ -16,6 +16,7 @@ from hyperswath_core.labels.masks import mask_marks
 from hyperswath_core.labels.points import Point, PointSource, read_mark_sets, read_points
 from hyperswath_core.scenes.array_files import array_scene
 from hyperswath_core.scenes.scene import Scene
+from hyperswath_runtime.detections.record import Detections
 
 # A path, (line, sample) pairs, a mask, a data frame, a dict of those by class, or a list of them.
 PointsLike = Any
@@ -54,6 +55,8 @@ def _sources(name: str, given: Any, columns: Mapping[str, str]) -> Iterator[Poin
         for label, part in given.items():
             for source in _sources(f"{name}[{label!r}]", part, columns):
                 yield _of_class(source, str(label), columns)
+    elif isinstance(given, Detections):
+        yield from _sources(name, [(each.line, each.sample, each.label) for each in given], columns)
     elif hasattr(given, "to_csv"):
         yield GivenMarks(name, _frame_marks(name, given, columns))
     elif isinstance(given, list | tuple) and not _is_one_array(given):

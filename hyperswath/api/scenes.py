@@ -56,8 +56,12 @@ def open_scene(
     The keywords are the commands' scene options, and an array may stand for any of their files.
     `fwhm` gives the bands' widths, in the unit of `wavelengths`.
     """
+    if isinstance(scene, CoreScene):
+        raise InputError(f"{scene.path} is open already; for other options, give its path or cube.")
     if is_path(scene):
-        stored = open_raster(as_path("scene", scene), cut_short=cut_short)
+        if (path := as_path("scene", scene)).is_dir():
+            raise InputError(f"{path} is a folder; give one scene, or use the command for many.")
+        stored = open_raster(path, cut_short=cut_short)
     else:
         stored = array_scene(ARRAY_NAME, as_array("scene", scene), (3,))
     files = {"dark": dark, "white": white, "wavelengths": wavelengths, "locations": locations}
@@ -80,19 +84,21 @@ def as_scene(scene: Any, options: Mapping[str, Any]) -> CoreScene:
         )
     if not isinstance(scene, CoreScene):
         return open_scene(scene, **options)
-    if options:
-        raise InputError(f"{scene.path} is open already; give `{min(options)}` to open_scene.")
+    if unused := [name for name, value in options.items() if value is not None]:
+        raise InputError(f"{scene.path} is open already; give `{unused[0]}` to open_scene.")
     return scene
 
 
 def as_scenes(scenes: Any, options: Mapping[str, Any]) -> list[CoreScene]:
-    """Open one scene or a list of them."""
+    """Open one scene or a list of them. None is an empty list."""
+    if scenes is None:
+        return []
     is_list = isinstance(scenes, list | tuple) and not any(isinstance(x, list) for x in scenes)
     given = scenes if is_list else [scenes]
-    if len(given) > 1 and not is_path(options.get("locations", "")):
-        raise InputError("An array of `locations` belongs to one scene; give it to open_scene.")
-    if options.get("locations") is not None and len(given) > 1:
-        SceneOptions(locations=Path(options["locations"])).check_for_scenes(len(given))
+    if len(given) > 1 and (locations := options.get("locations")) is not None:
+        if not is_path(locations):
+            raise InputError("An array of `locations` belongs to one scene; give it to open_scene.")
+        SceneOptions(locations=as_path("locations", locations)).check_for_scenes(len(given))
     return [as_scene(scene, options) for scene in given]
 
 

@@ -22,7 +22,7 @@ def train(
     columns: Mapping[str, str] | None = None,
     crs: str | int = "",
     position_error: float = 0,
-    background: SceneLike | Sequence[SceneLike] = (),
+    background: SceneLike | Sequence[SceneLike] | None = None,
     seed: int = 0,
     recipe: str = "default",
     device: str = "cpu",

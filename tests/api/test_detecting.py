@@ -96,6 +96,7 @@ def test_a_notebook_shows_names_as_text(model, scene, flight, tmp_path):
         ({"model": "absent.hsw"}, "absent.hsw: No such file"),
         ({"model": 3}, "a model or its path"),
         ({"scene": "absent.hdr"}, "no file absent.hdr"),
+        ({"scene": "."}, "is a folder"),
         ({"scene": None}, "path or an array"),
         ({"scene": np.ones((9, 40))}, r"not \(lines, samples, bands\)"),
         ({"scene": np.ones((9, 9, 7))}, "takes 40 bands"),

@@ -89,6 +89,7 @@ def test_each_form_gives_the_same_points(scene, given):
 
 def test_detections_serve_as_points(scene, result):
     wanted = [(found.line, found.sample, found.label) for found in result.detections]
+    assert read(result.detections, [scene]) == wanted
     assert read(result.to_pandas(), [scene]) == wanted
     assert read(result.to_geopandas()[["class", "geometry"]].to_crs(32632), [scene]) == wanted
 

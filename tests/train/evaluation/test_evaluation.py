@@ -14,10 +14,11 @@ from hyperswath_core.scenes.background import BackgroundStats
 from hyperswath_core.scenes.opening import open_scene
 from hyperswath_core.scenes.scene import Scene
 from hyperswath_train.evaluation import classical_detectors
+from hyperswath_train.evaluation.comparison import ClassResult
 from hyperswath_train.evaluation.metrics import auc, nauc
 from hyperswath_train.evaluation.split import describe_split, split_scene
 from hyperswath_train.evaluation.truth import Truth
-from hyperswath_train.evaluation.verdict import grade
+from hyperswath_train.evaluation.verdict import grade, verdict
 from support.commands import SHARED, hyperswath, needs_shared
 
 
@@ -131,6 +132,16 @@ def test_the_guard_narrows_for_close_targets_unless_it_is_given():
 )
 def test_a_grade_needs_both_the_targets_and_few_false_alarms(found, alarms, wanted):
     assert grade(10, found, alarms, allowed=10) == wanted
+
+
+@pytest.mark.parametrize(("threshold", "advice"), [(2, "try a higher"), (-1, "try a lower")])
+def test_the_verdict_blames_the_threshold_when_the_ranking_is_right(threshold, advice):
+    scores = np.zeros((20, 20))
+    scores[9, 9] = 1
+    maps, thresholds = {"Pixel Mode": scores, "ACE": -scores}, {"Pixel Mode": threshold}
+    result = ClassResult("a", Truth.of([Point(9, 9)], scores.shape), maps, thresholds)
+    assert verdict([result], 1e-4, False).startswith("Verdict: Poor.")
+    assert advice in verdict([result], 1e-4, False)
 
 
 def test_regions_count_every_pixel_and_points_their_best():

@@ -12,6 +12,7 @@ MODE = MODES["pixel"]  # the grade is for the mode that runs in flight
 # those that the rate allows.
 GRADES = {"good": (0.8, 3), "fair": (0.5, 10), "poor": (0, np.inf)}
 FEWEST_ALLOWED = 2  # in a small scene, a few false pixels may be chance
+WELL_RANKED_NAUC = 0.8  # from here up, a bad grade is the threshold's doing
 TRAINING_SCENE = (
     "This is the training scene, so the figures flatter the model and earn no grade. Evaluate on "
     "another scene, or with --split."
@@ -49,6 +50,9 @@ def verdict(results: Sequence[ClassResult], rate: float, is_training_scene: bool
         f"Its NAUC over targets is {areas[MODE]:.2f}, and that of the best classical detector, "
         f"{best}, is {areas[best]:.2f}."
     )
+    if overall != "good" and areas[MODE] >= WELL_RANKED_NAUC:
+        change = "higher" if grade(targets, found, 0, 0) != "good" else "lower"
+        sentences.append(f"So it ranks the targets well: try a {change} --false-alarm-rate.")
     return f"Verdict: {' '.join(sentences)}"
 
 
