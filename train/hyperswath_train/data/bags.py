@@ -29,6 +29,7 @@ MOST_NEGATIVES = 4000  # bags; if the scenes have more, a random sample is taken
 MOST_NEGATIVE_VALUES = 32_000_000  # limits memory when there are hundreds of bands
 HELD_OUT = 0.2  # the share of the background bags that is kept out of training
 LEAST_BACKGROUND = 100  # pixels
+ROUNDING_PX = 0.01  # an error this little over a whole number of pixels is not rounded up
 BAG_OFFSETS = np.indices((BAG_SIDE, BAG_SIDE)).reshape(2, -1).T
 NO_PIXELS = np.empty((0, 2), int)
 
@@ -57,6 +58,7 @@ class Bags:
     negative_corners: Array
     held_out_corners: Array
     training_scenes: TrainingScenes  # for cutting other windows from the same scenes
+    regions: tuple[int, ...] = ()  # the groups that are regions or rough points
 
     def best_of_each_group(self, merit: Array) -> Array:
         """Return, for each point, the index of its positive bag with the highest `merit`."""
@@ -115,7 +117,13 @@ def make_bags(scenes: Sequence[Scene], points: Sequence[Point], seed: int) -> Ba
         negative_corners=background_corners[kept],
         held_out_corners=background_corners[held],
         training_scenes=training_scenes,
+        regions=tuple(k for k, point in enumerate(points) if _is_region(point)),
     )
+
+
+def _is_region(point: Point) -> bool:
+    """Return whether this is a region, or a point whose error is more than one bag allows for."""
+    return point.region is not None or point.error_px - ROUNDING_PX > BAG_SIDE // 2
 
 
 def _positive_corners(
@@ -155,7 +163,7 @@ def _scene_index(point: Point, scenes: Sequence[Scene]) -> int:
 
 def _area(point: Point, size: Array) -> Array:
     """Return the line and sample, (pixels, 2), of each pixel where the point's target may be."""
-    reach = math.ceil(min(point.error_px, size.max()) - 0.01)
+    reach = math.ceil(min(point.error_px, size.max()) - ROUNDING_PX)
     region, reach = (
         (np.ones((1, 1), bool), max(reach, BAG_SIDE // 2))
         if point.region is None

@@ -63,6 +63,8 @@ def separate(bags: Bags, pixels: TrainingPixels, guess: FirstGuess) -> TargetSep
     )
     clean = pixels.valid & (response < limit[:, None]).all(1)
     clean[pixels.bags[guess.share > TARGET_SHARE]] = False
+    in_region = torch.isin(groups, torch.tensor(bags.regions, dtype=groups.dtype))
+    clean[pixels.bags[in_region]] = False
 
     nearby_response = response[pixels.around, labels.int().argmax(1, keepdim=True)].where(
         pixels.valid[pixels.around], torch.nan
@@ -70,6 +72,8 @@ def separate(bags: Bags, pixels: TrainingPixels, guess: FirstGuess) -> TargetSep
     local_median = nearby_response.nanmedian(1, keepdim=True).values
     is_low = (nearby_response <= local_median).float()
     local = _weighted_sum(pixels.spectra, pixels.around, is_low / is_low.sum(1, keepdim=True))
+    # Deep inside a region that the target fills, the pixels around a bag are the target too.
+    local[in_region & (local_median[:, 0] >= NEAR_LIMIT)] = mean
     spill = _spill(nearby_response - local_median, guess.pick * guess.trust[:, None], labels)
     deviation = response[pixels.outside] - response[pixels.outside].median(0).values
     return TargetSeparation(
