@@ -59,7 +59,7 @@ def assemble_model(bags: Bags, points: Sequence[Point], fitted: FittedNetworks, 
     context = ContextMode(teacher, pixel)
     context.check_scores(tile_vectors)
     thresholds = pixel_thresholds(bags, fitted, pixel)
-    picks, targets = pick_targets(bags, points, fitted.guess, pixel, thresholds, recipe)
+    picks, targets = pick_targets(bags, points, fitted, pixel, thresholds)
     training: dict[str, Any] = {"recipe": recipe.name, "seed": seed, "points": len(picks)}
     if adaptation:
         training["target kind"] = adaptation.kind

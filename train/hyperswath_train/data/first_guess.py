@@ -3,7 +3,7 @@
 A positive bag is a 5 x 5 patch around a user's point. Three kinds of evidence make one of its
 pixels likely: the pixel stands out from the background; the similar pixels nearby stay inside the
 bag, whereas a roof or a road would continue beyond it; and the other points of the class have a
-similar pixel.
+similar pixel. With several classes, a pixel is less likely if another class explains it.
 """
 
 import math
@@ -16,7 +16,7 @@ from torch.nn.functional import normalize
 from hyperswath_core.arrays import spans
 from hyperswath_core.scenes.background import RIDGE
 from hyperswath_train.data.bags import Bags
-from hyperswath_train.data.pixels import TrainingPixels
+from hyperswath_train.data.pixels import TrainingPixels, whitening_of
 
 COARSE_RIDGE = 3e-2  # for a second, coarser whitening that responds to materials and not to noise
 # Weights of the logarithms of the three kinds of evidence.
@@ -26,6 +26,15 @@ ROUNDS = 3
 SURE_SIGMAS = 6  # a point that agrees with the others by this many deviations is fully trusted
 BAGS_AT_ONCE = 200
 
+MATERIALS = 4  # how many of the materials at a class's points are considered as its target
+EXPLAINED = 20  # the log evidence that a pixel loses if it is another class's material
+# After the coarse whitening, two spectra are different materials up to the first of these cosines,
+# and the same material from the second.
+OTHER_MATERIAL, SAME_MATERIAL = 0.7, 0.95
+# A class gives up its likeliest material only for one that stands out: less than this share of the
+# ground is further from the mean. Classes that touch are easily mixed up, so they need less.
+RARE, RARE_IF_TOUCHING = 1e-3, 0.05
+
 
 @dataclass(frozen=True, eq=False)
 class FirstGuess:
@@ -34,22 +43,126 @@ class FirstGuess:
     pick: Tensor  # (bags, 25): the probability that a pixel is its point's purest target pixel
     share: Tensor  # (bags, 25): how much target a pixel holds, relative to that purest pixel
     trust: Tensor  # (bags,): confidence, 0 to 1, that the point marks the same target as the others
+    # (bags, 25): a pixel's log evidence without that from agreeing with the class's other points
+    own_merit: Tensor
+
+
+@dataclass(frozen=True, eq=False)
+class _ClassEvidence:
+    """The evidence about the pixels of one class's bags."""
+
+    pixel_ids: Tensor  # (bags, 25): indices into `TrainingPixels.spectra`
+    groups: Tensor  # (bags,): each bag's point, counted within the class
+    z: Tensor  # (bags, 25, bands): the whitened spectra
+    own_merit: Tensor  # (bags, 25); minus infinity at invalid pixels
+    merit: Tensor  # (bags, 25): that and the agreement with the other points
+    touches: bool  # whether a bag of another class touches one of these
 
 
 def first_guess(bags: Bags, pixels: TrainingPixels) -> FirstGuess:
-    count, fine, coarse = len(bags.groups), pixels.whitening(RIDGE), pixels.whitening(COARSE_RIDGE)
-    guess = FirstGuess(
-        torch.zeros(pixels.bags.shape), torch.zeros(pixels.bags.shape), torch.ones(count)
-    )
-    for in_class in torch.from_numpy(bags.labels).T:
-        groups = torch.from_numpy(bags.groups)[in_class].unique(return_inverse=True)[1]
-        z = pixels.whitened(pixels.bags[in_class], *fine)
-        merit = _own_merit(pixels, in_class.nonzero()[:, 0], z, coarse) + _agreement(z, groups)
-        merit = merit.where(pixels.valid[pixels.bags[in_class]], -torch.inf)
-        guess.pick[in_class], guess.share[in_class], guess.trust[in_class] = _converge(
-            z, merit, groups
+    classes = [_class_evidence(bags, pixels, k) for k in range(len(bags.classes))]
+    penalties = _explained_away(classes, pixels) if len(classes) > 1 else [torch.zeros(())]
+    pick, share, own_merit = (torch.zeros(pixels.bags.shape) for _ in range(3))
+    trust = torch.ones(len(bags.groups))
+    for in_class, of_class, penalty in zip(
+        torch.from_numpy(bags.labels).T, classes, penalties, strict=True
+    ):
+        own_merit[in_class] = of_class.own_merit - penalty
+        pick[in_class], share[in_class], trust[in_class] = _converge(
+            of_class.z, of_class.merit - penalty, of_class.groups
         )
-    return guess
+    return FirstGuess(pick, share, trust, own_merit)
+
+
+def guess_again(z: Tensor, own_merit: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the `share` and `trust` that some of a class's points give without the rest.
+
+    `z` is (points, pixels, bands): the whitened spectra of the pixels that may be each one's target.
+    """
+    groups = torch.arange(len(z))
+    return _converge(z, own_merit + _agreement(z, groups), groups)[1:]
+
+
+def _class_evidence(bags: Bags, pixels: TrainingPixels, class_id: int) -> _ClassEvidence:
+    in_class = torch.from_numpy(bags.labels[:, class_id])
+    pixel_ids, stats = pixels.bags[in_class], pixels.outside_stats
+    if len(neighbours := pixels.bags[torch.from_numpy(~bags.known[:, class_id])]):
+        # The bags of other classes that touch this class's are its background, as they would be if
+        # it were trained alone. Their materials then stand out less.
+        ground = pixels.outside.index_fill(0, neighbours.flatten(), True) & pixels.valid
+        stats = pixels.background(ground.index_fill(0, pixel_ids.flatten(), False))
+    groups = torch.from_numpy(bags.groups)[in_class].unique(return_inverse=True)[1]
+    z = pixels.whitened(pixel_ids, *whitening_of(stats, RIDGE))
+    own_merit = _own_merit(pixels, in_class.nonzero()[:, 0], z, whitening_of(stats, COARSE_RIDGE))
+    own_merit = own_merit.where(pixels.valid[pixel_ids], -torch.inf)
+    merit = own_merit + _agreement(z, groups)
+    return _ClassEvidence(pixel_ids, groups, z, own_merit, merit, touches=len(neighbours) > 0)
+
+
+def _explained_away(classes: list[_ClassEvidence], pixels: TrainingPixels) -> list[Tensor]:
+    """Return, for each class, the log evidence that its pixels lose by being another's material.
+
+    Each class offers a few materials that its points may mean, and gets one of them. A pixel loses
+    evidence as far as it is more like another class's material than its own class's.
+    """
+    coarse = pixels.whitening(COARSE_RIDGE)
+    units = [normalize(pixels.whitened(of_class.pixel_ids, *coarse), dim=2) for of_class in classes]
+    rarity = _rarity(pixels, RIDGE).minimum(_rarity(pixels, COARSE_RIDGE))
+    offers = [_materials(*of_class, rarity) for of_class in zip(classes, units, strict=True)]
+    materials, merits = (torch.stack(part) for part in zip(*offers, strict=True))
+    chosen = materials[torch.arange(len(classes)), _share_out(materials, merits)]
+    likeness = (_sameness(of_class @ chosen.T) for of_class in units)
+    return [EXPLAINED * (like.amax(2) - like[..., k]) for k, like in enumerate(likeness)]
+
+
+def _rarity(pixels: TrainingPixels, ridge: float) -> Tensor:
+    """Return, for each pixel, the share of the ground that is further from the mean."""
+    mean, whitener = pixels.whitening(ridge)
+    lengths = ((pixels.spectra - mean) @ whitener).norm(dim=1)
+    ground = lengths[pixels.outside].sort().values
+    return 1 - torch.searchsorted(ground, lengths) / len(ground)
+
+
+def _materials(evidence: _ClassEvidence, units: Tensor, rarity: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the directions of the materials that a class's points may mean, and their merits.
+
+    Each is what the class picks once the materials before it are explained away. One that does not
+    stand out is ruled out, or else two classes that really are alike would drive each other onto
+    plain ground.
+    """
+    merit, points, directions, merits = evidence.merit, int(evidence.groups.max()) + 1, [], []
+    stands_out = rarity[evidence.pixel_ids] < (RARE_IF_TOUCHING if evidence.touches else RARE)
+    for rank in range(MATERIALS):
+        pick = _converge(evidence.z, merit, evidence.groups)[0] / points
+        directions.append(normalize(torch.einsum("ip,ipb->b", pick, units), dim=0))
+        possible = rank == 0 or pick[stands_out].sum() > 0.5
+        merits.append(float((pick * evidence.merit).nansum()) if possible else -math.inf)
+        merit = merit - EXPLAINED * _sameness(units @ directions[-1])
+    return torch.stack(directions), torch.tensor(merits)
+
+
+def _share_out(materials: Tensor, merits: Tensor) -> Tensor:
+    """Return which of its materials, (classes, MATERIALS, bands), each class gets.
+
+    The choice has the highest total merit, less EXPLAINED for each two classes with one material.
+    It is improved for two classes at a time, so that one can take what the other gives up.
+    """
+    every = torch.arange(len(merits))
+    clash = EXPLAINED * _sameness(torch.einsum("amb,cnb->acmn", materials, materials))
+    clash[every, every] = 0
+    chosen = torch.zeros_like(every)
+    for _ in range(ROUNDS):
+        for a, b in clash.amax((2, 3)).triu().nonzero().tolist():
+            rest = every[(every != a) & (every != b)]
+            first, second = (merits[k] - clash[k, rest, :, chosen[rest]].sum(0) for k in (a, b))
+            best = int((first[:, None] + second - clash[a, b]).argmax())
+            chosen[a], chosen[b] = divmod(best, MATERIALS)
+    return chosen
+
+
+def _sameness(cosines: Tensor) -> Tensor:
+    """Turn cosines after the coarse whitening into 0 for different materials, and 1 for one."""
+    return ((cosines - OTHER_MATERIAL) / (SAME_MATERIAL - OTHER_MATERIAL)).clamp(0, 1)
 
 
 def _own_merit(

@@ -59,13 +59,16 @@ class TrainingPixels:
 
     def whitening(self, ridge: float) -> tuple[Tensor, Tensor]:
         """Return the mean and the whitening matrix of the pixels outside the positive bags."""
-        return torch.tensor(self.outside_stats.mean).float(), torch.tensor(
-            self.outside_stats.whitener(ridge)
-        ).float()
+        return whitening_of(self.outside_stats, ridge)
 
     def whitened(self, indices: Tensor, mean: Tensor, whitener: Tensor) -> Tensor:
         """Return the whitened spectra of these pixels. Invalid pixels become zero."""
         return self.spectra[indices].sub_(mean).mul_(self.valid[indices][..., None]) @ whitener
+
+
+def whitening_of(stats: BackgroundStats, ridge: float) -> tuple[Tensor, Tensor]:
+    """Return a background's mean and whitening matrix, in float32."""
+    return torch.tensor(stats.mean).float(), torch.tensor(stats.whitener(ridge)).float()
 
 
 def evenly(rows: Array, most: int) -> Array:
