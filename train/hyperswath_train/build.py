@@ -9,6 +9,7 @@ import torch
 
 from hyperswath_core.arrays import Array
 from hyperswath_core.labels.points import Point
+from hyperswath_core.model.describe import LEFT_OUT
 from hyperswath_core.model.model import AdaptationPrior, Model, TeacherGraph
 from hyperswath_core.model.parity import ModelTestVectors
 from hyperswath_core.model.student import Student
@@ -22,6 +23,7 @@ from hyperswath_runtime.context.tiling import ContextMode
 from hyperswath_train.data.bags import Bags, make_bags
 from hyperswath_train.fitting.fit import FittedNetworks, fit
 from hyperswath_train.fitting.held_out import context_thresholds, pixel_thresholds
+from hyperswath_train.fitting.left_out import left_out_counts
 from hyperswath_train.fitting.picks import examples, pick_targets
 from hyperswath_train.networks.neighbours import NeighbourNet
 from hyperswath_train.networks.student import reference_scores
@@ -61,6 +63,7 @@ def assemble_model(bags: Bags, points: Sequence[Point], fitted: FittedNetworks, 
     thresholds = pixel_thresholds(bags, fitted, pixel)
     picks, targets = pick_targets(bags, points, fitted, pixel, thresholds)
     training: dict[str, Any] = {"recipe": recipe.name, "seed": seed, "points": len(picks)}
+    training[LEFT_OUT] = left_out_counts(bags, fitted.found)
     if adaptation:
         training["target kind"] = adaptation.kind
     calibration = bags.training_scenes.scenes[0].calibration

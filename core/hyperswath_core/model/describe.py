@@ -1,5 +1,7 @@
 """Describing a model in text, for `info`, `train` and the service."""
 
+from typing import TypedDict
+
 import numpy as np
 
 from hyperswath_core.model.model import Model
@@ -7,10 +9,24 @@ from hyperswath_core.sensor.bands import describe_band_numbers, describe_wavelen
 from hyperswath_core.sensor.level import level_of
 
 PICKS_LISTED = 50
+MISSED_LISTED = 5
+LEFT_OUT = "points found when left out"  # the key of a `LeftOut` in `Model.training`
+GOOD, FAIR = 0.75, 0.5  # the least shares of a class's points that are found, for these verdicts
+
+
+class LeftOut(TypedDict):
+    """How many of each class's points the other points find, when each is left out."""
+
+    tested: list[int]  # for each class; 0 if it has only one point
+    found: list[int]
+    missed: list[int]  # indices into `Model.picks`
 
 
 def describe_model(model: Model) -> dict[str, str]:
-    student = model.student
+    student, training = model.student, dict(model.training)
+    if counts := training.get(LEFT_OUT):
+        found, tested = sum(counts["found"]), sum(counts["tested"])
+        training[LEFT_OUT] = f"{found} of {tested}" if tested else "too few points to test"
     return {
         "model id": model.id,
         "classes": ", ".join(model.classes),
@@ -19,7 +35,7 @@ def describe_model(model: Model) -> dict[str, str]:
         "wavelengths": describe_wavelengths(model.bands),
         "level": f"{level_of(model.band_rms):.4g}",
         "student": f"{len(student.bias1)} and {len(student.bias2)} hidden units",
-        **{name: str(value) for name, value in model.training.items()},
+        **{name: str(value) for name, value in training.items()},
     }
 
 
@@ -44,3 +60,47 @@ def describe_picks(model: Model, scenes: list[str]) -> tuple[str, list[dict[str,
         | {"score": pick["score"], "looks wrong because": pick["doubt"]}
         for pick in picks
     ]
+
+
+def describe_verdict(model: Model) -> str:
+    """Say how many points are found when each is left out, whether that is good, and what to do.
+
+    Each class has a line. The text is empty for a model that holds no such test.
+    """
+    if not (counts := model.training.get(LEFT_OUT)):
+        return ""
+    several = len(model.classes) > 1
+    return "\n".join(
+        f"Verdict{f' on {name}' if several else ''}: {_class_verdict(model, counts, k)}"
+        for k, name in enumerate(model.classes)
+    )
+
+
+def _class_verdict(model: Model, counts: LeftOut, class_id: int) -> str:
+    found, tested = counts["found"][class_id], counts["tested"][class_id]
+    if not tested:
+        return "untested. Mark at least two targets, so that each can be checked by the others."
+    result = f"It finds {found} of {tested} points when each is left out."
+    if found == tested:
+        return f"good. {result}"
+    check = f"Check {_missed_points(model, counts, class_id)}"
+    if found >= GOOD * tested:
+        return f"good. {result} {check}."
+    if found >= FAIR * tested:
+        return f"fair. {result} Expect it to miss some targets. {check}, and mark more targets."
+    return (
+        f"poor. {result} Do not rely on it yet. {check}. If the points are right, mark more "
+        "targets, and give each material a class of its own."
+    )
+
+
+def _missed_points(model: Model, counts: LeftOut, class_id: int) -> str:
+    picks = [model.picks[k] for k in counts["missed"]]
+    picks = [pick for pick in picks if pick["label"] == model.classes[class_id]]
+    several_scenes = any(pick["scene"] for pick in model.picks)
+    places = [
+        "({}, {})".format(*pick["point"]) + (f" in scene {pick['scene'] + 1}" * several_scenes)
+        for pick in picks[:MISSED_LISTED]
+    ]
+    more = f" and {len(picks) - len(places)} more" if len(picks) > len(places) else ""
+    return f"the point{'s' * (len(picks) > 1)} at line, sample {', '.join(places)}{more}"

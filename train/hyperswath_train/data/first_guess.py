@@ -77,7 +77,7 @@ def first_guess(bags: Bags, pixels: TrainingPixels) -> FirstGuess:
 def guess_again(z: Tensor, own_merit: Tensor) -> tuple[Tensor, Tensor]:
     """Return the `share` and `trust` that some of a class's points give without the rest.
 
-    `z` is (points, pixels, bands): the whitened spectra of the pixels that may be each one's target.
+    `z` is (points, pixels, bands): whitened spectra that may be each point's target.
     """
     groups = torch.arange(len(z))
     return _converge(z, own_merit + _agreement(z, groups), groups)[1:]

@@ -24,6 +24,7 @@ from hyperswath_train.data.separation import TargetSeparation, separate
 from hyperswath_train.data.target_kinds import INPUT_RIDGE, as_patch, kind_of
 from hyperswath_train.fitting.distillation import distil, train_teacher
 from hyperswath_train.fitting.hypergraph_loop import Trainer
+from hyperswath_train.fitting.left_out import found_when_left_out
 from hyperswath_train.networks.hypergraph_context import ContextNet
 from hyperswath_train.networks.neighbours import NeighbourNet
 from hyperswath_train.networks.student import fold
@@ -43,6 +44,7 @@ class FittedNetworks:
     separation: TargetSeparation
     kind: TargetKind
     targets: list[TargetSpectra]  # one for each class
+    found: dict[int, bool]  # by group: whether the other points find a point that is left out
 
 
 def fit(
@@ -94,9 +96,12 @@ def fit(
             trainer.run(len(set(bags.groups)), progress)
             net = trainer.student.cpu()
             context = ContextNet(trainer.teacher.cpu(), net, mean, transform)
+        found = found_when_left_out(bags, guess, separation, kind)
     student = fold(net, bands, bags.used, mean, transform)
     context.eval().requires_grad_(False)
-    return FittedNetworks(recipe, student, context, background, guess, separation, kind, targets)
+    return FittedNetworks(
+        recipe, student, context, background, guess, separation, kind, targets, found
+    )
 
 
 def _input_transform(
