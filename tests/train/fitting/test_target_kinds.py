@@ -128,3 +128,13 @@ def test_a_dark_alone_is_recorded():
     model = build_model([scene], [Point(*at) for at in places], BRIEF)
     assert model.training["references"] == "dark alone"
     assert "references" not in train(cube, places).training
+
+
+def test_a_plume_over_a_seventh_of_the_scene_is_not_learned_as_background():
+    line, sample = np.indices((64, 64))
+    cover = np.exp(-(((line - 31) / 5) ** 2)) * (1 - sample / 80) * (sample > 3)
+    cube = (ground(np.random.default_rng(0), 64) + 3 * cover[..., None] * SIGNATURE).astype("f4")
+    model = train(cube, [(31, 6), (31, 16), (31, 26), (31, 36)], SHORT)
+    flagged = Detector(model).score(cube)[..., 0] > model.thresholds["pixel"].at(1e-4)
+    assert flagged[cover > 0.5].mean() > 0.9
+    assert not flagged[cover < 0.02].any()

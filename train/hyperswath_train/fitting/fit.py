@@ -25,6 +25,7 @@ from hyperswath_train.data.target_kinds import INPUT_RIDGE, as_patch, kind_of
 from hyperswath_train.fitting.distillation import distil, train_teacher
 from hyperswath_train.fitting.hypergraph_loop import Trainer
 from hyperswath_train.fitting.left_out import found_when_left_out
+from hyperswath_train.fitting.wide_targets import on_wide_target
 from hyperswath_train.networks.hypergraph_context import ContextNet
 from hyperswath_train.networks.neighbours import NeighbourNet
 from hyperswath_train.networks.student import fold
@@ -45,6 +46,7 @@ class FittedNetworks:
     kind: TargetKind
     targets: list[TargetSpectra]  # one for each class
     found: dict[int, bool]  # by group: whether the other points find a point that is left out
+    on_wide_target: Array  # (held-out bags,)
 
 
 def fit(
@@ -97,10 +99,11 @@ def fit(
             net = trainer.student.cpu()
             context = ContextNet(trainer.teacher.cpu(), net, mean, transform)
         found = found_when_left_out(bags, guess, separation, kind)
+        wide = on_wide_target(bags, separation, bags.best_of_each_group(guess.pick.sum(1).numpy()))
     student = fold(net, bands, bags.used, mean, transform)
     context.eval().requires_grad_(False)
     return FittedNetworks(
-        recipe, student, context, background, guess, separation, kind, targets, found
+        recipe, student, context, background, guess, separation, kind, targets, found, wide
     )
 
 

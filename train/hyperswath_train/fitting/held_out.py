@@ -17,6 +17,7 @@ BAGS_AT_ONCE = 10
 # If a larger share of the bags looks like the target, the background itself must look like it, and
 # none is set aside.
 MOST_SET_ASIDE = 0.25
+LEAST_KEPT = 0.25  # a wide target is set aside only if this share of the bags remains
 
 
 def pixel_thresholds(bags: Bags, fitted: FittedNetworks, pixel: Backend) -> Thresholds:
@@ -35,10 +36,12 @@ def _fit(bags: Bags, fitted: FittedNetworks, score: Callable[[int, Array], Array
     """Fit one mode's thresholds. `score` scores some of the held-out (0) or positive (1) bags.
 
     Bags that clearly hold an unmarked target are set aside, because that target would otherwise set
-    the threshold.
+    the threshold. So are those on a wide target.
     """
     clear = ~fitted.separation.is_target(torch.from_numpy(bags.held_out)).any(1).numpy()
     clear |= clear.mean() < 1 - MOST_SET_ASIDE
+    if (clear & ~fitted.on_wide_target).mean() >= LEAST_KEPT:
+        clear &= ~fitted.on_wide_target
     valid = np.isfinite(bags.held_out[clear, :, 0])
     best = bags.best_of_each_group(fitted.guess.pick.sum(1).numpy())
     peaks = np.where(bags.labels[best], np.nanmax(score(1, best), 1), np.nan)
