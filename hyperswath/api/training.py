@@ -1,10 +1,20 @@
 """`train`, which `hyperswath train` calls."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
+import numpy as np
+
 from hyperswath.api.arguments import LARGEST_SEED, as_integer, user_errors
-from hyperswath.api.models import Model
+from hyperswath.api.lessons import (
+    SpectraLike,
+    apart_from_ground,
+    as_spectra,
+    of_classes,
+    with_shared_names,
+)
+from hyperswath.api.models import Model, ModelLike, as_model
 from hyperswath.api.points import PointsLike, as_points
 from hyperswath.api.scenes import SceneLike, as_scenes, with_unique_names
 from hyperswath_core.errors import InputError
@@ -15,9 +25,12 @@ from hyperswath_train.recipes import recipe_named
 
 @user_errors()
 def train(
-    scenes: SceneLike | Sequence[SceneLike],
+    scenes: SceneLike | Sequence[SceneLike] | None = None,
     points: PointsLike = None,
     *,
+    spectrum: SpectraLike = None,
+    not_target: PointsLike = None,
+    add_to: ModelLike | None = None,
     classes: str | Sequence[str] | None = None,
     columns: Mapping[str, str] | None = None,
     crs: str | int = "",
@@ -29,20 +42,45 @@ def train(
     progress: Progress = no_progress,
     **scene_options: Any,
 ) -> Model:
-    """Train a model from one scene or several, and a few points near their targets.
+    """Train a model from scenes, and from points near their targets or the targets' spectra.
 
     `points` is a file, (line, sample) pairs, a mask, a data frame, a dict of those by class, or a
-    list of any of them. The keywords are the command's options, and those of `open_scene`.
+    list of any of them. So is `not_target`. `spectrum` is a file, values for the scene's bands, a
+    dict of those by class, or a list. `add_to` is a model whose lessons are kept. The other
+    keywords are the command's options, and those of `open_scene`.
     """
     settings, seed = recipe_named(str(recipe)), as_integer("seed", seed, 0, LARGEST_SEED)
-    if not (marked := as_scenes(scenes, scene_options)):
+    earlier = None if add_to is None else as_model(add_to)
+    marked = as_scenes(scenes, scene_options)
+    if not marked and not (earlier and points is None and not_target is None):
         raise InputError("`scenes` is empty; give at least one scene.")
     scene_options.pop("locations", None)
     opened = with_unique_names(marked + as_scenes(background, scene_options))
     marked = opened[: len(marked)]
-    targets = as_points("points", points, marked, classes, columns, crs, position_error)
 
-    from hyperswath_train.build import build_model  # torch is slow to import, and is an extra
+    read = partial(as_points, columns=columns, crs=crs, position_error=position_error)
+    names = [str(name) for name in np.atleast_1d(() if classes is None else classes)]
+    read_points, read_spectra = (
+        partial(read, "points", points, marked),
+        partial(as_spectra, spectrum),
+    )
+    if spectrum is None:
+        targets, spectra = [] if earlier and points is None else read_points(names), []
+    elif points is None:
+        targets, spectra = [], read_spectra(names)
+    else:
+        targets, spectra = of_classes(names, read_points, read_spectra)
+    targets, ground = apart_from_ground(targets)
+    if not_target is not None:
+        ground += read("not_target", not_target, opened)
+    if not (targets or spectra or earlier):
+        raise InputError("There is no target to learn. Give a point at one, or its spectrum.")
+    targets, spectra = with_shared_names(earlier.classes if earlier else (), targets, spectra)
 
-    model = build_model(opened, targets, settings, seed, device, progress)
-    return Model.of(with_fingerprints(model, opened))
+    # Torch is slow to import, and is an extra.
+    from hyperswath_train.build import build_model
+    from hyperswath_train.lessons.course import Lessons
+
+    lessons = Lessons(spectra, ground, earlier, len(opened) - len(marked))
+    model = build_model(opened, targets, settings, seed, device, progress, lessons)
+    return Model.of(with_fingerprints(model, opened, earlier))

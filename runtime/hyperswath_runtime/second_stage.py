@@ -9,7 +9,7 @@ from hyperswath_core.arrays import Array
 from hyperswath_core.model.model import Model, TargetKind
 from hyperswath_core.model.thresholds import indices_over
 from hyperswath_core.scenes.background import BackgroundStats
-from hyperswath_runtime.matrices.likeness import TINY, Likeness
+from hyperswath_runtime.matrices.likeness import TINY, VETO, Likeness
 from hyperswath_runtime.matrices.whitening import Whitening
 
 # The shares of the ground for which the second stage starts, and for which it counts fully. With
@@ -24,11 +24,15 @@ class Weights:
     ridge: float  # of the flight's covariance, as a share of its mean variance
     cosine: float  # log-odds for a cosine of 1
     length: float  # log-odds for each factor of e in whitened length
+    # The share of the marked spectra's cosine that real targets are expected to reach.
+    match: float = 1.0
 
 
 WEIGHTS: dict[TargetKind, Weights] = {
     # Look-alikes are usually strong and a little off in angle, so length counts against a pixel.
     "alike": Weights(1e-6, 40, -1.6),
+    # A given spectrum is a little off in the faint directions, so these count for less.
+    "spectrum": Weights(1e-4, 40, -1.6, 0.7),
     "unlike": Weights(1e-6, 1, 4),
     # A crop differs from other crops in broad shapes, and a large ridge keeps the noise out.
     "patch": Weights(1e-1, 25, 0),
@@ -58,7 +62,8 @@ class SecondStage:
         cosines, lengths = self.likeness(spectra)
         for_length = self.weights.length * np.log(lengths / float(self.usual_length))
         evidence = self.weights.cosine * cosines + for_length[:, None]
-        return np.asarray(first + self.fade(first) * np.fmax(evidence, 0))
+        raised = first + self.fade(first) * np.fmax(evidence, 0)
+        return np.where(cosines == VETO, np.minimum(first, self.start), raised)
 
     @cached_property
     def start(self) -> Array:
@@ -77,6 +82,13 @@ def whitening_for(kind: TargetKind, mean: Array, covariance: Array) -> Whitening
     return Whitening.of(BackgroundStats(mean.astype(np.float64), covariance), WEIGHTS[kind].ridge)
 
 
+def likeness_for(model: Model, whitening: Whitening) -> Likeness:
+    prior = model.adaptation
+    assert prior
+    rivals = None if prior.not_targets is None else prior.not_targets - model.student.mean
+    return Likeness(whitening, prior.exemplars, prior.exemplar_classes, rivals)
+
+
 def training_stage(model: Model) -> SecondStage | None:
     """Return the second stage for the training scene's own ground, if the model holds that."""
     if not (prior := model.adaptation):
@@ -85,5 +97,5 @@ def training_stage(model: Model) -> SecondStage | None:
     # This is the root mean square of the ground's whitened lengths.
     length = np.sqrt(max(1, len(prior.covariance) - whitening.ridge * whitening.inverse_trace))
     gate = np.array([model.thresholds["pixel"].at(x) for x in candidate_shares(len(model.classes))])
-    likeness = Likeness(whitening, prior.exemplars, prior.exemplar_classes)
+    likeness = likeness_for(model, whitening)
     return SecondStage(likeness, WEIGHTS[prior.kind], length, gate)

@@ -8,9 +8,10 @@ import numpy as np
 import torch
 
 from hyperswath_core.arrays import Array
+from hyperswath_core.errors import InputError
 from hyperswath_core.labels.points import Point
 from hyperswath_core.model.describe import LEFT_OUT
-from hyperswath_core.model.model import AdaptationPrior, Model, TeacherGraph
+from hyperswath_core.model.model import AdaptationPrior, Model, TeacherGraph, TrainingMemory
 from hyperswath_core.model.parity import ModelTestVectors
 from hyperswath_core.model.student import Student
 from hyperswath_core.progress import Progress, no_progress
@@ -21,15 +22,18 @@ from hyperswath_runtime.backends.onnx_runtime import OnnxBackend
 from hyperswath_runtime.context.scored_tiles import frozen_tiles
 from hyperswath_runtime.context.tiling import ContextMode
 from hyperswath_train.data.bags import Bags, make_bags
+from hyperswath_train.data.pixels import evenly
 from hyperswath_train.fitting.fit import FittedNetworks, fit
 from hyperswath_train.fitting.held_out import context_thresholds, pixel_thresholds
 from hyperswath_train.fitting.left_out import left_out_counts
 from hyperswath_train.fitting.picks import examples, pick_targets
+from hyperswath_train.lessons.course import Lessons, plan_course
 from hyperswath_train.networks.neighbours import NeighbourNet
 from hyperswath_train.networks.student import reference_scores
-from hyperswath_train.recipes import BAG_SIDE, Recipe
+from hyperswath_train.recipes import BAG_SIDE, EnsembleRecipe, Recipe
 
 TEST_MIXTURES = 32  # test spectra for each class, at most
+REMEMBERED_PIXELS = 2000  # of the background, which a model keeps for a later training
 
 
 def build_model(
@@ -39,11 +43,36 @@ def build_model(
     seed: int = 0,
     device: str = "cpu",
     progress: Progress = no_progress,
+    lessons: Lessons | None = None,
 ) -> Model:
     """Cut the scenes into bags (5 x 5 patches), train the networks, and assemble the model."""
-    bags = make_bags(scenes, points, seed)
-    fitted = fit(bags, scenes[0].cube.shape[2], recipe, seed, device, progress)
-    return assemble_model(bags, points, fitted, seed)
+    if lessons and not isinstance(recipe, EnsembleRecipe):
+        raise InputError(f"The {recipe.name} recipe learns from scenes and points alone.")
+    course = plan_course(scenes, points, lessons or Lessons(), seed)
+    bags = make_bags(course.scenes, course.points, seed, course.givens)
+    fitted = fit(bags, course.scenes[0].cube.shape[2], recipe, seed, device, progress)
+    model = assemble_model(bags, course.points, fitted, seed)
+    return _as_the_user_gave_it(model, scenes, course.scenes, lessons) if lessons else model
+
+
+def _as_the_user_gave_it(
+    model: Model, given: Sequence[Scene], used: Sequence[Scene], lessons: Lessons
+) -> Model:
+    """Drop the picks in made-up scenes, and record what else the model learned from."""
+    picks = [
+        pick | {"scene": given.index(used[pick["scene"]])}
+        for pick in model.picks
+        if used[pick["scene"]] in given
+    ]
+    training = model.training | {"points": len(picks)}
+    if lessons.spectra:
+        training["spectra"] = len(lessons.spectra)
+    if model.adaptation and model.adaptation.not_targets is not None:
+        training["spectra of no target"] = len(model.adaptation.not_targets)
+    if earlier := lessons.earlier:
+        training["added to"] = earlier.id
+        training |= {key: x for key, x in earlier.training.items() if key == "references"}
+    return replace(model, picks=picks, training=training)
 
 
 def assemble_model(bags: Bags, points: Sequence[Point], fitted: FittedNetworks, seed: int) -> Model:
@@ -82,6 +111,7 @@ def assemble_model(bags: Bags, points: Sequence[Point], fitted: FittedNetworks, 
         picks=picks,
         examples=examples(bags, fitted.guess),
         adaptation=adaptation,
+        memory=_memory(fitted) if adaptation else None,
     )
     in_context = context_thresholds(bags, fitted, frozen_tiles(model, context))
     return replace(model, thresholds={"pixel": thresholds, "context": in_context})
@@ -103,7 +133,12 @@ def _adaptation_prior(
         teacher=teacher,
         teacher_vectors=vectors,
         rim_weight=rim_weight,
+        not_targets=fitted.not_targets,
     )
+
+
+def _memory(fitted: FittedNetworks) -> TrainingMemory:
+    return TrainingMemory(evenly(fitted.ground, REMEMBERED_PIXELS), fitted.separation.spill.numpy())
 
 
 def _with_classes(spectra: list[Array]) -> tuple[Array, Array]:

@@ -46,9 +46,10 @@ def describe_picks(model: Model, scenes: list[str]) -> tuple[str, list[dict[str,
     to that limit.
     """
     doubtful = sum(bool(pick["doubt"]) for pick in model.picks)
+    where = "point, and each match to a spectrum" if "spectra" in model.training else "point"
     picks, title = (
         model.picks,
-        f"The target at each point. In doubt: {doubtful} of {len(model.picks)}.",
+        f"The target at each {where}. In doubt: {doubtful} of {len(model.picks)}.",
     )
     if len(picks) > max(PICKS_LISTED, doubtful):
         picks = sorted(picks, key=lambda pick: not pick["doubt"])[: max(PICKS_LISTED, doubtful)]
@@ -79,7 +80,10 @@ def describe_verdict(model: Model) -> str:
 def _class_verdict(model: Model, counts: LeftOut, class_id: int) -> str:
     found, tested = counts["found"][class_id], counts["tested"][class_id]
     if not tested:
-        return "untested. Mark at least two targets, so that each can be checked by the others."
+        return (
+            "untested. Mark at least two targets so that they can check each other, or run "
+            "`hyperswath evaluate` on a scene with known targets."
+        )
     result = f"It finds {found} of {tested} points when each is left out."
     if found == tested:
         return f"good. {result}"

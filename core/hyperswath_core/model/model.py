@@ -17,8 +17,9 @@ from hyperswath_core.sensor.bands import Bands
 
 Mode = Literal["pixel", "context"]
 # What a model's targets have in common: one spectrum; only that they stand out; or a material that
-# covers wide areas, such as a crop.
-TargetKind = Literal["alike", "unlike", "patch"]
+# covers wide areas, such as a crop. `spectrum` is `alike`, where the user gave the spectrum.
+TargetKind = Literal["alike", "unlike", "patch", "spectrum"]
+ALIKE_KINDS = "alike", "spectrum"
 TeacherInput = Literal["spectra", "scores", "both"]
 
 
@@ -68,6 +69,15 @@ class AdaptationPrior:
     teacher: TeacherGraph
     teacher_vectors: ModelTestVectors
     rim_weight: float  # the share of the surrounding scores that the teacher takes off a pixel's
+    not_targets: Array | None = None  # (spectra, bands): the ground that was marked as no target
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingMemory:
+    """What a later training needs, besides the `AdaptationPrior`, to do without the scenes."""
+
+    ground: Array  # (pixels, used bands): a sample of the training background
+    spill: Array  # (classes,): how much of a target shows in the pixels beside it
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,6 +97,7 @@ class Model:
     # bags at the marked targets, from which `evaluate` fits its baseline detectors.
     examples: Array = field(default_factory=lambda: np.empty((0, 0, 0, 0), np.float32))
     adaptation: AdaptationPrior | None = None  # None in format 1, and for the `paper` recipe
+    memory: TrainingMemory | None = None  # None before format 3, and for the `paper` recipe
     id: str = ""  # the first digits of the file's checksum; set when the model is loaded
 
     @property

@@ -13,7 +13,7 @@ import numpy as np
 
 from hyperswath_core.errors import InputError
 from hyperswath_core.files import atomic_path
-from hyperswath_core.model.model import AdaptationPrior, Mode, Model, TeacherGraph
+from hyperswath_core.model.model import AdaptationPrior, Mode, Model, TeacherGraph, TrainingMemory
 from hyperswath_core.model.parity import ModelTestVectors
 from hyperswath_core.model.student import Student
 from hyperswath_core.model.thresholds import Thresholds
@@ -122,6 +122,7 @@ def _read(archive: zipfile.ZipFile, source: str) -> Model:
         picks=stored["picks"],
         examples=stored["examples"],
         adaptation=_adaptation(stored.get("adaptation")),
+        memory=TrainingMemory(**memory) if (memory := stored.get("memory")) else None,
         id=hashlib.sha256(checksums).hexdigest()[:12],
     )
 

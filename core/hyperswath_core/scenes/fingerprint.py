@@ -25,9 +25,11 @@ def fingerprint(scene: Scene) -> str:
     return digest.hexdigest()[:12]
 
 
-def with_fingerprints(model: Model, scenes: Sequence[Scene]) -> Model:
-    """Return the model with a record that it was trained on these scenes."""
-    return replace(model, training=model.training | {KEY: " ".join(map(fingerprint, scenes))})
+def with_fingerprints(model: Model, scenes: Sequence[Scene], earlier: Model | None) -> Model:
+    """Return the model with a record that it learned from these scenes, and from `earlier`'s."""
+    known = str(earlier.training.get(KEY, "")).split() if earlier else []
+    fingerprints = " ".join([*known, *map(fingerprint, scenes)])
+    return replace(model, training=model.training | {KEY: fingerprints})
 
 
 def was_trained_on(model: Model, scene: Scene) -> bool | None:

@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 
 from hyperswath_core.arrays import Array
-from hyperswath_core.model.model import Model
+from hyperswath_core.model.model import ALIKE_KINDS, Model
 from hyperswath_core.model.thresholds import RATES, Thresholds
 from hyperswath_core.scenes.background import BackgroundStats
 from hyperswath_runtime.adaptation.drift import drift_of
@@ -17,7 +17,13 @@ from hyperswath_runtime.backends.cpu.backend import spectra_scorer
 from hyperswath_runtime.matrices.algebra import mean_and_scatter, scatter
 from hyperswath_runtime.matrices.likeness import Likeness
 from hyperswath_runtime.matrices.whitening import Whitening
-from hyperswath_runtime.second_stage import WEIGHTS, SecondStage, candidate_shares, whitening_for
+from hyperswath_runtime.second_stage import (
+    WEIGHTS,
+    SecondStage,
+    candidate_shares,
+    likeness_for,
+    whitening_for,
+)
 
 FEW_PIXELS = 256  # of a sample are enough for the gains, and for the usual length
 # A suspect is a pixel that the student takes for a target. Suspects are not learned as ground. If
@@ -100,7 +106,7 @@ class Adapter:
         mean, total = mean_and_scatter(spectra[ground] if len(suspects) else spectra)
         total += PRIOR_PIXELS * self.prior.covariance
         whitening = self._whitening(mean, total / (len(ground) + PRIOR_PIXELS))
-        if self.prior.kind == "alike" and len(suspects):
+        if self.prior.kind in ALIKE_KINDS and len(suspects):
             # The student's false alarms are the ground that most needs to be learned.
             cosines, _ = self._likeness(whitening)(spectra[suspects])
             if len(cleared := suspects[cosines.max(1) < LEAST_COSINE]):
@@ -114,7 +120,9 @@ class Adapter:
         prior = self.prior
         # They are compared with their average alone, since each would match itself.
         classes, averages = np.unique(prior.exemplar_classes, return_index=True)
-        stage = replace(stage, likeness=Likeness(whitening, prior.exemplars[averages], classes))
+        likeness, weights = Likeness(whitening, prior.exemplars[averages], classes), stage.weights
+        weights = replace(weights, cosine=weights.match * weights.cosine)
+        stage = replace(stage, likeness=likeness, weights=weights)
         scores = stage(prior.marked, self.first_stage(prior.marked))
         return [float(np.median(scores[prior.marked_classes == k, k])) for k in classes]
 
@@ -122,7 +130,7 @@ class Adapter:
         return whitening_for(self.prior.kind, mean, covariance)
 
     def _likeness(self, whitening: Whitening) -> Likeness:
-        return Likeness(whitening, self.prior.exemplars, self.prior.exemplar_classes)
+        return likeness_for(self.model, whitening)
 
 
 @lru_cache(4)

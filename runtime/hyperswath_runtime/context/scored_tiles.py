@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hyperswath_core.arrays import Array
-from hyperswath_core.model.model import Model, TeacherGraph
+from hyperswath_core.model.model import ALIKE_KINDS, Model, TeacherGraph
 from hyperswath_runtime.backends.cpu.backend import spectra_scorer
 from hyperswath_runtime.context.tiling import ContextMode, TileScorer
 from hyperswath_runtime.second_stage import SecondStage, training_stage
@@ -82,7 +82,7 @@ def frozen_tiles(model: Model, mode: ContextMode) -> TileScorer:
 
 def _ring_reach(model: Model) -> int:
     """Return the ring's outer distance, or 0 for targets that have no one spectrum or no edge."""
-    return RING_OUTER if model.adaptation and model.adaptation.kind == "alike" else 0
+    return RING_OUTER if model.adaptation and model.adaptation.kind in ALIKE_KINDS else 0
 
 
 @kernel

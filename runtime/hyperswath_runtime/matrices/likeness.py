@@ -12,15 +12,24 @@ from hyperswath_runtime.simd.memory import address_of, floats_at, load, start_of
 from hyperswath_runtime.simd.vectors import add, filled, fma, if_less, square_root
 
 TINY = 1e-9  # added to lengths, so that none is zero
+VETO = np.float32(-2)  # which no cosine can be
+LEAST_RIVAL_COSINE = 0.5
 
 
 class Likeness:
     """Measures spectra against the exemplars, the target spectra that training left.
 
-    `classes` gives each exemplar's class, in ascending order.
+    `classes` gives each exemplar's class, in ascending order. `rivals` are exemplars of ground that
+    is no target. A spectrum that is more like one of them than like a class gets VETO for it.
     """
 
-    def __init__(self, whitening: Whitening, exemplars: Array, classes: Array) -> None:
+    def __init__(
+        self, whitening: Whitening, exemplars: Array, classes: Array, rivals: Array | None = None
+    ) -> None:
+        self._has_rivals = rivals is not None
+        if rivals is not None:  # they are measured as one more class
+            exemplars = np.concatenate([exemplars, rivals])
+            classes = np.concatenate([classes, np.full(len(rivals), classes[-1] + 1)])
         self._mean = whitening.mean.astype(np.float32)
         self._whitener = _layer(whitening.matrix)
         self._classes = np.array(classes, np.int64)
@@ -46,6 +55,9 @@ class Likeness:
             np.ascontiguousarray(spectra, np.float32),
         )
         _measure(rows, origin, self._whitener, self._directions, self._classes, cosines, lengths)
+        if self._has_rivals:
+            cosines, rival = cosines[:, :-1], cosines[:, -1:]
+            cosines = np.where(rival > np.maximum(cosines, LEAST_RIVAL_COSINE), VETO, cosines)
         return cosines, lengths
 
 

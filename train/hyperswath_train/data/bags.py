@@ -7,7 +7,7 @@ cover the background, and some of them are held out of training to fit the thres
 import logging
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from scipy import ndimage
@@ -18,7 +18,8 @@ from hyperswath_core.errors import InputError
 from hyperswath_core.labels.placing import scenes_named
 from hyperswath_core.labels.points import Point
 from hyperswath_core.scenes.scene import Scene
-from hyperswath_train.data.training_scenes import TrainingScenes
+from hyperswath_train.data.givens import Givens
+from hyperswath_train.data.training_scenes import MadeUpScene, TrainingScenes
 from hyperswath_train.recipes import BAG_PIXELS, BAG_SIDE
 
 log = logging.getLogger(__name__)
@@ -59,6 +60,13 @@ class Bags:
     held_out_corners: Array
     training_scenes: TrainingScenes  # for cutting other windows from the same scenes
     regions: tuple[int, ...] = ()  # the groups that are regions or rough points
+    givens: Givens = field(default_factory=Givens)
+
+    @property
+    def is_real(self) -> Array:
+        """Whether each positive bag comes from one of the user's scenes."""
+        real = [not isinstance(scene, MadeUpScene) for scene in self.training_scenes.scenes]
+        return np.asarray(np.array(real)[self.positive_corners[:, 0]])
 
     def best_of_each_group(self, merit: Array) -> Array:
         """Return, for each point, the index of its positive bag with the highest `merit`."""
@@ -66,12 +74,15 @@ class Bags:
         return np.asarray(order[np.unique(self.groups[order], return_index=True)[1]])
 
 
-def make_bags(scenes: Sequence[Scene], points: Sequence[Point], seed: int) -> Bags:
+def make_bags(
+    scenes: Sequence[Scene], points: Sequence[Point], seed: int, givens: Givens | None = None
+) -> Bags:
     """Cut positive bags around the points, and background bags from the rest of the scenes."""
     if not points:
         raise InputError("Training needs at least one point.")
     rng, training_scenes = np.random.default_rng(seed), TrainingScenes(scenes)
-    classes = tuple(dict.fromkeys(point.label for point in points))
+    givens = givens or Givens()
+    classes = givens.classes or tuple(dict.fromkeys(point.label for point in points))
     class_ids = np.array([classes.index(point.label) for point in points])
     scene_ids, areas, corners, groups = _positive_corners(scenes, points)
     positives = _cut(training_scenes, corners)
@@ -84,7 +95,10 @@ def make_bags(scenes: Sequence[Scene], points: Sequence[Point], seed: int) -> Ba
         name = classes[labels.any(0).argmin()]
         raise InputError(f"No point of the class {name!r} lies on valid pixels of a scene.")
 
-    background_corners = _background_corners(scenes, len(training_scenes.used), rng)
+    most_bags = min(
+        MOST_NEGATIVES, MOST_NEGATIVE_VALUES // (BAG_PIXELS * len(training_scenes.used))
+    )
+    background_corners = tiling_corners(scenes, BAG_SIDE, most_bags, rng)
     background, known = _cut(training_scenes, background_corners), labels.copy()
     for scene_id in range(len(scenes)):
         positive_here, background_here = (
@@ -118,7 +132,14 @@ def make_bags(scenes: Sequence[Scene], points: Sequence[Point], seed: int) -> Ba
         held_out_corners=background_corners[held],
         training_scenes=training_scenes,
         regions=tuple(k for k, point in enumerate(points) if _is_region(point)),
+        givens=givens,
     )
+
+
+def bags_at(training_scenes: TrainingScenes, points: Sequence[Point]) -> tuple[Array, Array]:
+    """Return the corners and the spectra of the bags that cover some points' areas."""
+    corners = _positive_corners(training_scenes.scenes, points)[2]
+    return corners, _cut(training_scenes, corners)
 
 
 def _is_region(point: Point) -> bool:
@@ -135,7 +156,7 @@ def _positive_corners(
     """
     scene_ids, areas, corners, count = [], [], [], 0
     for point in points:
-        scene_ids.append(_scene_index(point, scenes))
+        scene_ids.append(scene_index(point, scenes))
         size = np.array(scenes[scene_ids[-1]].cube.shape[:2])
         areas.append(area := _area(point, size))
         low = area.min(0)
@@ -148,7 +169,7 @@ def _positive_corners(
     return np.array(scene_ids), areas, np.concatenate(corners), groups
 
 
-def _scene_index(point: Point, scenes: Sequence[Scene]) -> int:
+def scene_index(point: Point, scenes: Sequence[Scene]) -> int:
     which = f"The point at line {point.line}, sample {point.sample}"
     if len(found := scenes_named(point.scene, scenes)) != 1:
         names = ", ".join(str(scene.path) for scene in scenes)
@@ -185,16 +206,21 @@ def _check_area(pixels: int) -> None:
         )
 
 
-def _background_corners(scenes: Sequence[Scene], bands: int, rng: np.random.Generator) -> Array:
-    """Return the corners of bags that tile the scenes, or a random sample if there are too many."""
+def tiling_corners(
+    scenes: Sequence[Scene], side: int, most: int, rng: np.random.Generator
+) -> Array:
+    """Return the corners of squares that tile the scenes, or a random sample of about `most`.
+
+    A made-up scene is always tiled whole, since a large real one would crowd it out.
+    """
     total, corners = sum(math.prod(scene.cube.shape[:2]) for scene in scenes), []
-    max_bags = min(MOST_NEGATIVES, MOST_NEGATIVE_VALUES // (BAG_PIXELS * bands))
     for scene_id, scene in enumerate(scenes):
         size = np.array(scene.cube.shape[:2])
-        grid = -(-size // BAG_SIDE)
-        count = min(grid.prod(), -(-max_bags * size.prod() // total))
+        grid = -(-size // side)
+        share = grid.prod() if isinstance(scene, MadeUpScene) else -(-most * size.prod() // total)
+        count = min(grid.prod(), share)
         cells = np.sort(rng.choice(grid.prod(), count, replace=False))
-        positions = BAG_SIDE * np.column_stack(np.unravel_index(cells, grid))
+        positions = side * np.column_stack(np.unravel_index(cells, grid))
         corners.append(np.insert(positions, 0, scene_id, axis=1))
     return np.concatenate(corners)
 

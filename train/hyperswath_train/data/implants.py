@@ -9,6 +9,7 @@ import math
 
 import torch
 from torch import Tensor
+from torch.nn.functional import normalize
 
 from hyperswath_core.model.model import TargetKind
 from hyperswath_train.data.pixels import TrainingPixels
@@ -17,7 +18,11 @@ from hyperswath_train.data.separation import TargetSeparation
 # Per batch: positives of each class, and negatives of each of the four kinds.
 POSITIVES, NEGATIVES = 128, 64
 LEAST_COVER, MOST_COVER = 0.3, 1.2  # the target's strength, relative to the marked pixel's
-LEAST_PATCH_COVER = 0.8  # replaces LEAST_COVER for `patch` targets, which fill their pixels
+# A `patch` fills its pixels, and a given spectrum is purer than a marked pixel.
+LEAST_COVERS: dict[TargetKind, float] = {"patch": 0.8, "spectrum": 0.2}
+# A camera never sees quite the given spectrum. It gets a smooth gain, of about this logarithm.
+MISMATCH = 0.3
+LEAST_NOT_TARGET_COVER = 0.5
 RELIT = 0.5  # the share of the implants that is shaded or brightened
 DARKEST, BRIGHTEST = -1.3, 0.7  # the range of the logarithm of their gain
 TINT = 0.2  # how much that logarithm varies over the bands, relative to its size
@@ -36,8 +41,10 @@ class Implants:
         mean: Tensor,
         transform: Tensor,
         kind: TargetKind,
+        not_targets: Tensor | None,
     ) -> None:
-        self.kind, self.least_cover = kind, LEAST_PATCH_COVER if kind == "patch" else LEAST_COVER
+        self.kind, self.least_cover = kind, LEAST_COVERS.get(kind, LEAST_COVER)
+        self.not_targets = not_targets
         self.mean, self.transform, device = mean, transform, mean.device
         # (classes, pixels of the positive bags): how often each serves as the target
         self.odds = (labels.T[..., None] * separation.weight.to(device)).flatten(1)
@@ -61,6 +68,8 @@ class Implants:
         count, bag_pixels, blend = len(first), self.targets.shape[1], self._uniform(len(first))
         target = _blended(self.targets.flatten(0, 1), first, second, blend)
         local = _blended(self.local, first // bag_pixels, second // bag_pixels, blend)
+        if self.kind == "spectrum":
+            target = target * (MISMATCH * self._uniform(count) * self._curves(count)).exp()
         host = self._hosts(count)
         cover = self.least_cover * (MOST_COVER / self.least_cover) ** self._uniform(count)
         # A marked pixel may be pure target, or mostly its own surroundings. So half of the implants
@@ -72,7 +81,9 @@ class Implants:
         n = NEGATIVES
         mixed = self._hosts(n).lerp(self._hosts(n), 2 * self._uniform(n) - 0.5 + self._curves(n))
         unknown = self._hosts(n).lerp(self._hosts(n) * self._curves(n).exp(), self._uniform(n))
-        spectra = torch.cat([positives, self._hosts(n), mixed, unknown, self._hosts(n)])
+        spectra = torch.cat(
+            [positives, *self._marked_ground(n), self._hosts(n), mixed, unknown, self._hosts(n)]
+        )
         if self.kind == "unlike":
             # These are labelled by their distance from the mean, so they need no light or noise.
             z = (spectra - self.mean) @ self.transform
@@ -82,6 +93,24 @@ class Implants:
             z[-n:] *= torch.randn_like(z[-n:]) * (1 + 2 * self._uniform(n))
             z += NOISE * torch.randn_like(z[:, :1]) * torch.randn_like(z)
         return z[:count].unflatten(0, (classes, -1)), z[count:]
+
+    def as_if_usual(self, z: Tensor) -> Tensor:
+        """Return a batch's positives and negatives, with the marked ground shortened to 1."""
+        if self.not_targets is None:
+            return z
+        rows, z = slice(first := len(self.odds) * POSITIVES, first + NEGATIVES), z.clone()
+        z[rows] = normalize(z[rows], dim=1)
+        return z
+
+    def _marked_ground(self, count: int) -> list[Tensor]:
+        """Return mixtures of the ground that the user marked as no target, if there is any."""
+        if (marked := self.not_targets) is None:
+            return []
+        chosen = marked[torch.randint(len(marked), (count,), device=marked.device)]
+        cover = LEAST_NOT_TARGET_COVER + (MOST_COVER - LEAST_NOT_TARGET_COVER) * self._uniform(
+            count
+        )
+        return [self._hosts(count).lerp(chosen, cover)]
 
     def _light(self, count: int) -> Tensor:
         """Return gains, (count, bands), that put some spectra in shade or in brighter light."""

@@ -74,7 +74,10 @@ def separate(bags: Bags, pixels: TrainingPixels, guess: FirstGuess) -> TargetSep
     local = _weighted_sum(pixels.spectra, pixels.around, is_low / is_low.sum(1, keepdim=True))
     # Deep inside a region that the target fills, the pixels around a bag are the target too.
     local[in_region & (local_median[:, 0] >= NEAR_LIMIT)] = mean
-    spill = _spill(nearby_response - local_median, guess.pick * guess.trust[:, None], labels)
+    real = torch.from_numpy(bags.is_real)[:, None]
+    spill = _spill(nearby_response - local_median, guess.pick * guess.trust[:, None], labels & real)
+    if (given := bags.givens.spill) is not None:
+        spill = spill.where((labels & real).any(0), torch.tensor(given, dtype=spill.dtype))
     deviation = response[pixels.outside] - response[pixels.outside].median(0).values
     return TargetSeparation(
         weight, clean, local, spill, mean, filters, MAD_TO_SIGMA * deviation.abs().median(0).values

@@ -3,6 +3,7 @@
 - `alike`: the targets share a spectrum. This is the usual kind.
 - `unlike`: they share only that they stand out, as cars of many colours do.
 - `patch`: they fill their bags (5 x 5 patches) and continue beyond them, as a crop does.
+- `spectrum`: the user gave their spectrum, so there is nothing to decide.
 
 Each test measures something at the points, and asks what share of the ground measures as high. A
 point is always compared with the other points, since it would match itself.
@@ -29,7 +30,12 @@ from hyperswath_train.vectors import length, unit
 # materials, and the plain one hardly whitens at all, so that it measures ordinary distance.
 FINE, COARSE, PLAIN = RIDGE, 1e-1, 1e2
 # The ridge with which the networks' input is whitened.
-INPUT_RIDGE: dict[TargetKind, float] = {"alike": FINE, "patch": 1e-2, "unlike": PLAIN}
+INPUT_RIDGE: dict[TargetKind, float] = {
+    "alike": FINE,
+    "spectrum": 3e-3,
+    "patch": 1e-2,
+    "unlike": PLAIN,
+}
 GROUND_WINDOWS = 300  # background bags, with their rims, that the points' bags are compared with
 
 STANDS_OUT = 2.5e-3  # at most this share of the ground is further from its mean than `unlike` ones
@@ -41,6 +47,8 @@ FLAT = 0.4  # at least this share of the ground's bags has more contrast than a 
 # Over this share of the ground's bags holds as good a match for the odd pixels in a patch's bags.
 COMMON_MATCH = 0.01
 PATCH_QUANTILE = 0.25  # ground more like a patch than this share of its pixels is more of the patch
+
+SUSPECT_RIDGE, SUSPECT_SHARE = 1e-2, 0.02
 
 
 def kind_of(bags: Bags, pixels: TrainingPixels, marked: MarkedTargets) -> TargetKind:
@@ -75,6 +83,21 @@ def as_patch(
     clean = pixels.outside & (cosine < limit.maximum(cosine[pixels.outside].median()))
     local = pixels.spectra[clean].mean(0).expand_as(separation.local)
     return replace(separation, weight=is_target.float(), clean=clean, local=local)
+
+
+def without_suspects(
+    pixels: TrainingPixels, separation: TargetSeparation, marked: list[MarkedTargets]
+) -> TargetSeparation:
+    """Keep the ground that is most like a given spectrum out of the background.
+
+    It may be the target, as the camera sees it, so it is taught neither way.
+    """
+    mean, whitener = pixels.whitening(SUSPECT_RIDGE)
+    spectra = torch.tensor(np.array([of_class.spectra.mean(0) for of_class in marked])).float()
+    directions = normalize((spectra - mean) @ whitener, dim=1)
+    cosine = (normalize((pixels.spectra - mean) @ whitener, dim=1) @ directions.T).amax(1)
+    limit = cosine[pixels.outside].quantile(1 - SUSPECT_SHARE)
+    return replace(separation, clean=separation.clean & (cosine < limit))
 
 
 def _only_stand_out(marked: MarkedTargets, stats: BackgroundStats, ground: Array) -> bool:

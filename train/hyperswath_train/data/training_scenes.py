@@ -18,6 +18,10 @@ log = logging.getLogger(__name__)
 PIXELS_AT_ONCE = 5000
 
 
+class MadeUpScene(Scene):
+    """A small scene that training made, to stand for a spectrum or for an earlier model."""
+
+
 class TrainingScenes:
     """Checks that the scenes fit together, and resamples those whose bands differ.
 

@@ -44,7 +44,7 @@ def train_teacher(
         x = torch.cat([*positives, negatives])
         scores, in_bags = teacher(torch.cat([x, *bags.x])).tensor_split([len(x)], 1)
         if implants.kind == "unlike":
-            loss = losses.distance_loss(scores, x, target_distance)
+            loss = losses.distance_loss(scores, implants.as_if_usual(x), target_distance)
         else:
             loss = _class_loss(scores, *positives.shape[:2])
         bag_loss = losses.bag_loss(in_bags.unflatten(1, bags.x.shape[:2]), bags.valid, bags.labels)

@@ -19,9 +19,10 @@ from hyperswath_train.data.batches import Batches
 from hyperswath_train.data.first_guess import FirstGuess, first_guess
 from hyperswath_train.data.implants import Implants
 from hyperswath_train.data.marked_targets import MarkedTargets, TargetSpectra, target_spectra
+from hyperswath_train.data.not_targets import not_target_spectra
 from hyperswath_train.data.pixels import TrainingPixels
 from hyperswath_train.data.separation import TargetSeparation, separate
-from hyperswath_train.data.target_kinds import INPUT_RIDGE, as_patch, kind_of
+from hyperswath_train.data.target_kinds import INPUT_RIDGE, as_patch, kind_of, without_suspects
 from hyperswath_train.fitting.distillation import distil, train_teacher
 from hyperswath_train.fitting.hypergraph_loop import Trainer
 from hyperswath_train.fitting.left_out import found_when_left_out
@@ -47,6 +48,8 @@ class FittedNetworks:
     targets: list[TargetSpectra]  # one for each class
     found: dict[int, bool]  # by group: whether the other points find a point that is left out
     on_wide_target: Array  # (held-out bags,)
+    ground: Array  # the pixels that `background` describes
+    not_targets: Array | None
 
 
 def fit(
@@ -68,9 +71,14 @@ def fit(
         separation = separate(bags, pixels, guess)
         marked = [MarkedTargets.of(bags, guess, separation, k) for k in range(len(bags.classes))]
         # The other kinds change how the input is whitened, which all classes share.
-        kind = kind_of(bags, pixels, marked[0]) if implanting and len(marked) == 1 else "alike"
+        kind = bags.givens.kind or (
+            kind_of(bags, pixels, marked[0]) if implanting and len(marked) == 1 else "alike"
+        )
+        not_targets = not_target_spectra(bags, guess, separation)
         if kind == "patch":
             separation = as_patch(bags, pixels, guess, separation, marked[0])
+        elif kind == "spectrum":
+            separation = without_suspects(pixels, separation, marked)
         usable = separation.clean if implanting else pixels.outside
         if usable.sum() < LEAST_BACKGROUND:
             raise InputError("Nearly all of the scene looks like the target; add some background.")
@@ -85,9 +93,9 @@ def fit(
         batches = Batches(bags, pixels, x, usable, chances, recipe.batch_bags)
         context: ContextNet | NeighbourNet
         if isinstance(recipe, EnsembleRecipe):
-            implants = Implants(
-                pixels, separation, torch.from_numpy(bags.labels).to(device), *affine, kind
-            )
+            labels = torch.from_numpy(bags.labels).to(device)
+            marked_ground = None if not_targets is None else as_tensor(not_targets)
+            implants = Implants(pixels, separation, labels, *affine, kind, marked_ground)
             distance = _median_distance(targets[0].marked, background, transform)
             teacher = train_teacher(recipe.for_kind(kind), batches, implants, distance, progress)
             net, directions = distil(recipe, teacher, implants)
@@ -103,7 +111,18 @@ def fit(
     student = fold(net, bands, bags.used, mean, transform)
     context.eval().requires_grad_(False)
     return FittedNetworks(
-        recipe, student, context, background, guess, separation, kind, targets, found, wide
+        recipe,
+        student,
+        context,
+        background,
+        guess,
+        separation,
+        kind,
+        targets,
+        found,
+        wide,
+        ground,
+        not_targets,
     )
 
 

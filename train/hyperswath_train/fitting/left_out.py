@@ -56,7 +56,9 @@ def found_when_left_out(
             rivals = np.delete(averages, k, 0)
             results = _test_class(of_class, rivals, ground, kind)
             found |= zip(of_class.points.tolist(), results.tolist(), strict=True)
-    return found
+    # A match was found by its likeness to a spectrum, so testing it would prove nothing.
+    marked = bags.givens.marked
+    return {group: found[group] for group in found if marked is None or group < marked}
 
 
 def left_out_counts(bags: Bags, found: dict[int, bool]) -> LeftOut:

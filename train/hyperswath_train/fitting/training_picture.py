@@ -28,7 +28,7 @@ def save_training_picture(model: Model, scenes: Sequence[Scene], path: Path) -> 
     figure.text(
         0.02,
         1 - 4.05 / height,
-        "+ the point given     □ the pixel taken as the target     red: in doubt",
+        "+ the point given     □ the pixel taken as the target     red: in doubt" * bool(picks),
     )
     shown = {pick["scene"]: scenes[pick["scene"]] for pick in picks}
     colours = {k: colour_bands(s.bands, np.flatnonzero(s.usable_bands())) for k, s in shown.items()}

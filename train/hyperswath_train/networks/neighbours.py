@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import conv2d, max_pool2d, pad
 
-from hyperswath_core.model.model import TargetKind
+from hyperswath_core.model.model import ALIKE_KINDS, TargetKind
 from hyperswath_train.recipes import BAG_SIDE
 
 # A pixel's score is pulled up by at most MAX_PULL of the way to its best neighbour's. The pull is
@@ -35,7 +35,7 @@ class NeighbourNet(nn.Module):
         super().__init__()
         self.kind = kind
         # Targets of the other kinds are often wider than a bag, and would count against themselves.
-        self.rim_weight = RIM_WEIGHT if kind == "alike" else 0.0
+        self.rim_weight = RIM_WEIGHT if kind in ALIKE_KINDS else 0.0
         self.register_buffer(
             "pull", MAX_PULL * (spill / FULL_SPILL).clamp(max=1).reshape(-1, 1, 1, 1)
         )

@@ -1,0 +1,1 @@
+"""Turning spectra and earlier models into scenes and points that training can use."""
