@@ -32,7 +32,7 @@ WEIGHTS: dict[TargetKind, Weights] = {
     # Look-alikes are usually strong and a little off in angle, so length counts against a pixel.
     "alike": Weights(1e-6, 40, -1.6),
     # A given spectrum is a little off in the faint directions, so these count for less.
-    "spectrum": Weights(1e-4, 40, -1.6, 0.7),
+    "spectrum": Weights(1e-4, 40, -1.6, 0.85),
     "unlike": Weights(1e-6, 1, 4),
     # A crop differs from other crops in broad shapes, and a large ridge keeps the noise out.
     "patch": Weights(1e-1, 25, 0),

@@ -8,23 +8,24 @@ import torch
 from hyperswath_core.arrays import Array
 from hyperswath_train.data.bags import BAG_OFFSETS, Bags, bags_at
 from hyperswath_train.data.first_guess import FirstGuess
-from hyperswath_train.data.separation import TargetSeparation
+from hyperswath_train.data.separation import TARGET_SHARE, TargetSeparation
+from hyperswath_train.recipes import BAG_PIXELS
 
 log = logging.getLogger(__name__)
 
-MOST_KEPT = 128  # spectra; of more, those most like a target are kept
+MOST_KEPT = 256  # spectra; of more, those most like a target are kept
 # A bag's pixels are weighted by this power of their matched filter's response, so that the pixel
 # that raised an alarm outweighs the ground around it.
 POWER, LEAST_RESPONSE = 4, 0.01
 
 
 def not_target_spectra(bags: Bags, guess: FirstGuess, separation: TargetSeparation) -> Array | None:
-    """Return one spectrum for each bag at the marks, and the earlier model's, or else None."""
+    """Return two spectra for each bag at the marks, and the earlier model's, or else None."""
     givens = bags.givens
     parts = [] if givens.earlier_not_targets is None else [givens.earlier_not_targets]
     if givens.not_targets:
         corners, spectra = bags_at(bags.training_scenes, givens.not_targets)
-        targets = set(map(tuple, _places(bags.positive_corners)[guess.share > 0.1].tolist()))
+        targets = set(map(tuple, _places(bags.positive_corners)[guess.share > TARGET_SHARE].tolist()))
         is_target = [[tuple(x) in targets for x in bag] for bag in _places(corners).tolist()]
         if np.any(is_target):
             log.warning("Some marks of no target overlap a marked target, which stays a target.")
@@ -32,6 +33,8 @@ def not_target_spectra(bags: Bags, guess: FirstGuess, separation: TargetSeparati
         spectra, usable = np.nan_to_num(spectra[usable.any(1)]), usable[usable.any(1)]
         weights = usable * _response(spectra, separation).clip(LEAST_RESPONSE) ** POWER
         parts.append(np.einsum("np,npb->nb", weights / weights.sum(1, keepdims=True), spectra))
+        # A mark may be exact, as a detection is, so the pixel in the middle is kept as well.
+        parts.append(spectra[usable[:, BAG_PIXELS // 2], BAG_PIXELS // 2])
     if not sum(map(len, parts)):
         return None
     kept = np.concatenate(parts, dtype=np.float32)
