@@ -52,11 +52,13 @@ def train(
     settings, seed = recipe_named(str(recipe)), as_integer("seed", seed, 0, LARGEST_SEED)
     earlier = None if add_to is None else as_model(add_to)
     marked = as_scenes(scenes, scene_options)
-    if not marked and not (earlier and points is None and not_target is None):
-        raise InputError("`scenes` is empty; give at least one scene.")
     scene_options.pop("locations", None)
     opened = with_unique_names(marked + as_scenes(background, scene_options))
     marked = opened[: len(marked)]
+    if (points is not None and not marked) or (
+        not opened and (not_target is not None or not earlier)
+    ):
+        raise InputError("There is no scene to train on; give at least one.")
 
     read = partial(as_points, columns=columns, crs=crs, position_error=position_error)
     names = [str(name) for name in np.atleast_1d(() if classes is None else classes)]

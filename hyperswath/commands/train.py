@@ -71,8 +71,7 @@ def train(
 
     if not (points or spectrum or add_to):
         raise InputError("Say what to look for, with --points or --spectrum.")
-    if not (scenes := scenes or []) and (points or not_target or not add_to):
-        raise InputError("Give at least one scene.")
+    scenes = scenes or []
     check_model_path(output)
     require("matplotlib")
     options.check_for_scenes(len(scenes))

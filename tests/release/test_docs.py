@@ -17,7 +17,7 @@ from typer.main import get_command
 
 from hyperswath import Sender
 from hyperswath.cli import app
-from hyperswath_core.scenes.simulator import SimulatedFlight
+from hyperswath_core.scenes.simulator import SimulatedFlight, tarp_spectra
 from support.commands import ROOT, SHARED
 from support.manual import FENCE, PAGES, Terminal, blocks, commands
 from support.stream import until
@@ -64,6 +64,9 @@ def folder(page, flight, reflectance, model_path):
             Image.fromarray(mask).save(folder / picture)
         points = {"delimiter": ",", "header": "line,sample", "comments": ""}
         np.savetxt(folder / "targets.csv", flight.targets[:, :2], "%d", **points)
+        np.savetxt(folder / "roofs.csv", [[60, 25]], "%d", **points)
+        jacket = np.column_stack([flight.wavelength_nm, tarp_spectra(flight.wavelength_nm)[1]])
+        np.savetxt(folder / "jacket.csv", jacket, **points | {"header": "wavelength,jacket"})
         np.save(folder / "reflectance.npy", reflectance)
         for path in SHARED.glob("data/scenes/MUUFL*"):
             (folder / path.name).symlink_to(path)

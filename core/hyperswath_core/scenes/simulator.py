@@ -72,6 +72,11 @@ def simulate_flight(lines: int, samples: int, bands: int = 96, seed: int = 0) ->
     return SimulatedFlight(counts, *references, nm, np.column_stack([spots, labels]))  # type: ignore[call-arg]
 
 
+def tarp_spectra(wavelength_nm: Array) -> Array:
+    """Return the targets' reflectance, with a row for each of CLASSES."""
+    return _spectra(wavelength_nm)[1]
+
+
 def _spectra(nm: Array) -> tuple[Array, Array]:
     """Return the spectra of the ground (four crops and soils, a road, water) and of the tarps."""
 

@@ -25,7 +25,9 @@ def not_target_spectra(bags: Bags, guess: FirstGuess, separation: TargetSeparati
     parts = [] if givens.earlier_not_targets is None else [givens.earlier_not_targets]
     if givens.not_targets:
         corners, spectra = bags_at(bags.training_scenes, givens.not_targets)
-        targets = set(map(tuple, _places(bags.positive_corners)[guess.share > TARGET_SHARE].tolist()))
+        targets = set(
+            map(tuple, _places(bags.positive_corners)[guess.share > TARGET_SHARE].tolist())
+        )
         is_target = [[tuple(x) in targets for x in bag] for bag in _places(corners).tolist()]
         if np.any(is_target):
             log.warning("Some marks of no target overlap a marked target, which stays a target.")

@@ -12,7 +12,7 @@ from hyperswath_core.model.model import Model, TargetKind, TrainingMemory
 from hyperswath_core.scenes.background import BackgroundStats
 from hyperswath_core.scenes.scene import Scene
 from hyperswath_core.spectra.spectrum import Spectrum
-from hyperswath_train.data.bags import LEAST_BACKGROUND, scene_index, tiling_corners
+from hyperswath_train.data.bags import LEAST_BACKGROUND, bags_at, scene_index, tiling_corners
 from hyperswath_train.data.givens import Givens
 from hyperswath_train.data.training_scenes import TrainingScenes
 from hyperswath_train.lessons.from_spectra import as_the_camera_sees, at_several_covers
@@ -74,6 +74,7 @@ def plan_course(
         if searched:
             means, stats = {k: x.mean(0) for k, x in spectra.items()}, BackgroundStats.fit(ground)
             matches = find_matches(training_scenes, searched, covered, means, stats, rng)
+        matches = _clear_of(matches, not_targets, training_scenes)
     if earlier:
         targets = [*_remembered_targets(earlier, used), *targets]
     labels = [label for label, of_class in targets for _ in of_class]
@@ -97,6 +98,16 @@ def plan_course(
 def _with_scene_paths(points: Sequence[Point], scenes: Sequence[Scene]) -> list[Point]:
     """Make each point name its scene, as it must once made-up scenes are added."""
     return [replace(x, scene=str(scenes[scene_index(x, scenes)].path)) for x in points]
+
+
+def _clear_of(points: list[Point], marks: Sequence[Point], scenes: TrainingScenes) -> list[Point]:
+    """Return the points that lie in no bag of the marks."""
+    if not marks:
+        return points
+    corners = bags_at(scenes, marks)[0]
+    offsets = ([scene_index(x, scenes.scenes), x.line, x.sample] - corners for x in points)
+    inside = (((x >= 0) & (x < [1, BAG_SIDE, BAG_SIDE])).all(1).any() for x in offsets)
+    return [point for point, is_marked in zip(points, inside, strict=True) if not is_marked]
 
 
 def _kind(lessons: Lessons, classes: int) -> TargetKind | None:
