@@ -1,5 +1,6 @@
 """Writes long flight lines to disk, and measures the time and memory of a whole command."""
 
+import os
 import re
 import subprocess
 import sys
@@ -35,6 +36,8 @@ def lengthen(header: Path, flight: SimulatedFlight, gigabytes: float) -> float:
         while file.tell() < gigabytes * 1e9:
             file.write(stretch.data)
         size = file.tell()
+        file.flush()
+        os.fsync(file.fileno())  # or the timed commands would wait behind this writing
     lines = f"lines = {size // stretch[0].nbytes}"
     header.write_text(re.sub(r"lines = \d+", lines, header.read_text()))
     return size / 1e9
