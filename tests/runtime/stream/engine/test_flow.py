@@ -9,6 +9,8 @@ import numpy as np
 import pytest
 
 from hyperswath import HyperswathError, Sender
+from hyperswath_bench.speed.workloads import random_model
+from hyperswath_core.model.model_file import save_model
 from hyperswath_runtime.detections.record import PIXEL_FIELDS
 from support.commands import hyperswath, read_scores
 from support.stream import collect, headers, running, summary, until
@@ -85,8 +87,12 @@ def test_the_camera_is_never_blocked_and_every_line_is_accounted_for(run, listen
 
 
 @pytest.mark.parametrize("lossless", [False, True])
-def test_overload_drops_the_oldest_unless_lossless(run, listen, camera, flight, lossless):
-    runtime = run("--once", "--backend", "onnx", *["--lossless"] * lossless)
+def test_overload_drops_the_oldest_unless_lossless(
+    stack, references, listen, camera, flight, lossless, tmp_path
+):
+    save_model(random_model(40, units=(256, 128)), slow_model := tmp_path / "slow.hsw")
+    options = "--once", "--backend", "onnx", "--threads", "1", *["--lossless"] * lossless
+    runtime = stack.enter_context(running(slow_model, *references, *options))
     subscriber, sender = listen(runtime), camera(runtime.input, wait=True)
     lines = np.tile(flight.counts, (8, 1, 1))
     for _ in range(20):
