@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from numbers import Real
 from typing import Any, TypeVar
 
 import numpy as np
@@ -51,7 +52,7 @@ def _parts(name: str, given: Any) -> Iterator[Any]:
     elif isinstance(given, Mapping):
         for label, part in given.items():
             yield from (replace(x, name=str(label), label=str(label)) for x in as_spectra(part))
-    elif isinstance(given, list | tuple) and not (given and isinstance(given[0], int | float)):
+    elif isinstance(given, list | tuple) and not (given and isinstance(given[0], Real)):
         for part in given:
             yield from _parts(name, part)
     elif given is not None:
@@ -94,13 +95,24 @@ def _why_not(read: Callable[[Sequence[str]], object], name: str) -> str:
     return ""
 
 
-def apart_from_ground(points: Sequence[Point]) -> tuple[list[Point], list[Point]]:
-    """Return the points that mark targets, and those whose label says that they mark none."""
-    ground = [point for point in points if name_key(point.label) in NO_TARGET]
+def apart_from_ground(items: Sequence[Labelled]) -> tuple[list[Labelled], list[Labelled]]:
+    """Return the points or spectra of targets, and those whose label says that they are none."""
+    ground = [item for item in items if name_key(item.label) in NO_TARGET]
     if ground:
-        labels = list_names(list(dict.fromkeys(point.label for point in ground)))
-        log.info("The %d marks labelled %s are taken to be no target.", len(ground), labels)
-    return [point for point in points if name_key(point.label) not in NO_TARGET], ground
+        labels = list_names(list(dict.fromkeys(item.label for item in ground)))
+        log.info("What is labelled %s is taken to be no target.", labels)
+    return [item for item in items if name_key(item.label) not in NO_TARGET], ground
+
+
+def first_that_reads(*attempts: Callable[[], list[Point]]) -> list[Point]:
+    """Return the points from the first attempt that succeeds, or raise the first one's error."""
+    errors = []
+    for attempt in attempts:
+        try:
+            return attempt()
+        except InputError as error:
+            errors.append(error)
+    raise errors[0]
 
 
 def with_shared_names(
@@ -112,6 +124,11 @@ def with_shared_names(
         names.setdefault(name_key(label), label)
     others = [label for label in names.values() if label != DEFAULT_CLASS]
     mixed = bool(earlier) + bool(points) + bool(spectra) > 1
+    if len(earlier) > 1 and DEFAULT_CLASS not in earlier and name_key(DEFAULT_CLASS) in names:
+        raise InputError(
+            f"The model has the classes {list_names(earlier)}. Give each new point or spectrum one "
+            f"of those, or a new class that is not named {DEFAULT_CLASS!r}."
+        )
     if mixed and len(others) == 1 and DEFAULT_CLASS not in earlier:
         names[name_key(DEFAULT_CLASS)] = others[0]
 

@@ -11,6 +11,7 @@ from hyperswath.api.lessons import (
     SpectraLike,
     apart_from_ground,
     as_spectra,
+    first_that_reads,
     of_classes,
     with_shared_names,
 )
@@ -72,9 +73,23 @@ def train(
         targets, spectra = [], read_spectra(names)
     else:
         targets, spectra = of_classes(names, read_points, read_spectra)
-    targets, ground = apart_from_ground(targets)
+    if names and points is None and spectrum is None:
+        raise InputError("Classes choose among points and spectra, and none are given.")
+    (targets, ground), (spectra, ground_spectra) = (
+        apart_from_ground(targets),
+        apart_from_ground(spectra),
+    )
+    if names and points is not None:  # choosing classes must not drop the marks of no target
+        ground = apart_from_ground(first_that_reads(partial(read_points, ()), list))[1]
     if not_target is not None:
-        ground += read("not_target", not_target, opened)
+        # Its pixels may name no scene, and its columns need not be named as the points' are.
+        ground += first_that_reads(
+            *(
+                partial(read, "not_target", not_target, among, columns=roles)
+                for among in (opened, marked or opened)
+                for roles in (columns, None)
+            )
+        )
     if not (targets or spectra or earlier):
         raise InputError("There is no target to learn. Give a point at one, or its spectrum.")
     targets, spectra = with_shared_names(earlier.classes if earlier else (), targets, spectra)
@@ -83,6 +98,6 @@ def train(
     from hyperswath_train.build import build_model
     from hyperswath_train.lessons.course import Lessons
 
-    lessons = Lessons(spectra, ground, earlier, len(opened) - len(marked))
+    lessons = Lessons(spectra, ground, ground_spectra, earlier, len(opened) - len(marked))
     model = build_model(opened, targets, settings, seed, device, progress, lessons)
     return Model.of(with_fingerprints(model, opened, earlier))

@@ -80,10 +80,7 @@ def describe_verdict(model: Model) -> str:
 def _class_verdict(model: Model, counts: LeftOut, class_id: int) -> str:
     found, tested = counts["found"][class_id], counts["tested"][class_id]
     if not tested:
-        return (
-            "untested. Mark at least two targets so that they can check each other, or run "
-            "`hyperswath evaluate` on a scene with known targets."
-        )
+        return f"untested. {_how_to_test(model, class_id)}"
     result = f"It finds {found} of {tested} points when each is left out."
     if found == tested:
         return f"good. {result}"
@@ -96,6 +93,18 @@ def _class_verdict(model: Model, counts: LeftOut, class_id: int) -> str:
         f"poor. {result} Do not rely on it yet. {check}. If the points are right, mark more "
         "targets, and give each material a class of its own."
     )
+
+
+def _how_to_test(model: Model, class_id: int) -> str:
+    evaluate = "To test it, run `hyperswath evaluate` on a scene with known targets."
+    picks = sum(pick["label"] == model.classes[class_id] for pick in model.picks)
+    if "spectra" in model.training and picks:
+        return f"It learned from the {picks} places in its picture; check that they are the target."
+    if "spectra" in model.training:
+        return f"The scenes hold no clear match to it. {evaluate}"
+    if "added to" in model.training and not picks:
+        return f"It has no new point, so the earlier model's verdict stands. {evaluate}"
+    return "Mark at least two targets, so that each can be checked by the others."
 
 
 def _missed_points(model: Model, counts: LeftOut, class_id: int) -> str:

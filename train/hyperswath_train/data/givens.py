@@ -17,4 +17,4 @@ class Givens:
     kind: TargetKind | None = None
     spill: Array | None = None  # (classes,): for a class that has only made-up points
     not_targets: Sequence[Point] = ()
-    earlier_not_targets: Array | None = None  # (spectra, used bands)
+    not_target_spectra: Sequence[Array] = ()  # each is (spectra, used bands)

@@ -20,9 +20,9 @@ POWER, LEAST_RESPONSE = 4, 0.01
 
 
 def not_target_spectra(bags: Bags, guess: FirstGuess, separation: TargetSeparation) -> Array | None:
-    """Return two spectra for each bag at the marks, and the earlier model's, or else None."""
+    """Return two spectra for each bag at the marks, and those that were given, or else None."""
     givens = bags.givens
-    parts = [] if givens.earlier_not_targets is None else [givens.earlier_not_targets]
+    parts = list(givens.not_target_spectra)
     if givens.not_targets:
         corners, spectra = bags_at(bags.training_scenes, givens.not_targets)
         targets = set(

@@ -68,6 +68,7 @@ def fit(
     with _reproducible(seed, device):
         pixels = TrainingPixels.of(bags)
         guess = first_guess(bags, pixels)
+        guess.trust[torch.from_numpy(~bags.is_real)] = 1  # a planted spectrum is known to be right
         separation = separate(bags, pixels, guess)
         marked = [MarkedTargets.of(bags, guess, separation, k) for k in range(len(bags.classes))]
         # The other kinds change how the input is whitened, which all classes share.

@@ -1,5 +1,6 @@
 """Joins all that a model is to learn into one list of scenes and one of points."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -20,6 +21,8 @@ from hyperswath_train.lessons.matches import find_matches
 from hyperswath_train.lessons.planting import made_up_scene, planted, planted_points
 from hyperswath_train.recipes import BAG_SIDE
 
+log = logging.getLogger(__name__)
+
 GROUND_TILES = 1000  # of 5 x 5 pixels, that stand for the scenes' ground
 # The earlier ground is repeated, at most MOST_REPEATS times, to be this share of the new ground.
 EARLIER_SHARE, MOST_REPEATS = 0.5, 16
@@ -33,11 +36,12 @@ class Lessons:
 
     spectra: Sequence[Spectrum] = ()
     not_targets: Sequence[Point] = ()  # ground that is no class's target
+    not_target_spectra: Sequence[Spectrum] = ()
     earlier: Model | None = None  # a model whose lessons are kept
     clear_scenes: int = 0  # this many of the last scenes are known to hold no target
 
     def __bool__(self) -> bool:
-        return bool(self.spectra or self.not_targets or self.earlier)
+        return bool(self.spectra or self.not_targets or self.not_target_spectra or self.earlier)
 
 
 @dataclass(frozen=True)
@@ -67,16 +71,21 @@ def plan_course(
         raise InputError(f"Training needs at least {LEAST_BACKGROUND} valid pixels of ground.")
 
     used, matches, targets = training_scenes.used, [], list[tuple[str, Array]]()
-    if lessons.spectra:
-        spectra, covered = as_the_camera_sees(lessons.spectra, training_scenes, ground)
+    known_ground = []
+    if given := [*lessons.spectra, *lessons.not_target_spectra]:
+        spectra, covered = as_the_camera_sees(given, training_scenes, ground)
         used, ground = used[covered], ground[:, covered]
+        known_ground = [spectra.pop(x) for x in {x.label: 0 for x in lessons.not_target_spectra}]
         targets = [(label, at_several_covers(x, ground)) for label, x in spectra.items()]
-        if searched:
+        if searched and spectra:
             means, stats = {k: x.mean(0) for k, x in spectra.items()}, BackgroundStats.fit(ground)
             matches = find_matches(training_scenes, searched, covered, means, stats, rng)
         matches = _clear_of(matches, not_targets, training_scenes)
     if earlier:
         targets = [*_remembered_targets(earlier, used), *targets]
+        known_ground += _remembered_not_targets(earlier, used)
+        if lost := len(earlier.student.used) - len(used):
+            log.warning("%d of the earlier model's bands are no longer used.", lost)
     labels = [label for label, of_class in targets for _ in of_class]
     if targets:
         pixels = planted(np.concatenate([of_class for _, of_class in targets]), ground, rng)
@@ -90,7 +99,7 @@ def plan_course(
         kind=_kind(lessons, len(classes)),
         spill=np.array([spill.get(name, UNKNOWN_SPILL) for name in classes]),
         not_targets=not_targets,
-        earlier_not_targets=_remembered_not_targets(earlier, used) if earlier else None,
+        not_target_spectra=known_ground,
     )
     return Course(scenes, [*points, *matches, *planted_points(labels, PLANTED)], givens)
 
@@ -142,6 +151,6 @@ def _remembered_targets(model: Model, used: Array) -> list[tuple[str, Array]]:
     return [(name, marked[prior.marked_classes == k]) for k, name in enumerate(model.classes)]
 
 
-def _remembered_not_targets(model: Model, used: Array) -> Array | None:
+def _remembered_not_targets(model: Model, used: Array) -> list[Array]:
     spectra = model.adaptation.not_targets if model.adaptation else None
-    return None if spectra is None else spectra[:, np.isin(model.student.used, used)]
+    return [] if spectra is None else [spectra[:, np.isin(model.student.used, used)]]

@@ -32,6 +32,9 @@ def as_the_camera_sees(
     light = SceneLight(ground, centres, any(x.calibration.white is not None for x in scenes.scenes))
     values = np.array([x.for_bands(first.bands, first.cube.shape[2], used) for x in spectra])
     _covered_bands(spectra, values, used)
+    for spectrum, row in zip(spectra, values, strict=True):
+        if not np.nanmax(row) > 0:
+            raise InputError(f"{spectrum.name!r} in {spectrum.source} has no value above zero.")
     values = np.array(list(map(light.in_scene_units, spectra, values)))
     if not (covered := _covered_bands(spectra, values, used)).all():
         left_out = describe_band_numbers(used[~covered])
