@@ -31,4 +31,4 @@ def info(
     else:
         facts = describe_scene(scene_options.open_with_progress(file, options))
     for name, value in facts.items():
-        print(f"{name + ':':16}{value}")
+        print(f"{name + ':':15} {value}")
