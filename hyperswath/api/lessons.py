@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from numbers import Real
 from typing import Any, TypeVar
@@ -89,7 +90,8 @@ def _has_class(read: Callable[[Sequence[str]], object], name: str) -> bool:
 
 def _why_not(read: Callable[[Sequence[str]], object], name: str) -> str:
     try:
-        read([name])
+        with _quietly():
+            read([name])
     except InputError as error:
         return str(error)
     return ""
@@ -102,6 +104,25 @@ def apart_from_ground(items: Sequence[Labelled]) -> tuple[list[Labelled], list[L
         labels = list_names(list(dict.fromkeys(item.label for item in ground)))
         log.info("What is labelled %s is taken to be no target.", labels)
     return [item for item in items if name_key(item.label) not in NO_TARGET], ground
+
+
+def ground_among_all_classes(read: Callable[[Sequence[str]], list[Point]]) -> list[Point]:
+    """Return the marks of no target, which choosing some classes would otherwise drop."""
+    with _quietly():
+        points = first_that_reads(lambda: read(()), list)
+    return apart_from_ground(points)[1]
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """Keep a trial reading of points from reporting them as if they were used."""
+    logger = logging.getLogger("hyperswath_core.labels")
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)
 
 
 def first_that_reads(*attempts: Callable[[], list[Point]]) -> list[Point]:

@@ -12,6 +12,7 @@ from hyperswath.api.lessons import (
     apart_from_ground,
     as_spectra,
     first_that_reads,
+    ground_among_all_classes,
     of_classes,
     with_shared_names,
 )
@@ -79,8 +80,8 @@ def train(
         apart_from_ground(targets),
         apart_from_ground(spectra),
     )
-    if names and points is not None:  # choosing classes must not drop the marks of no target
-        ground = apart_from_ground(first_that_reads(partial(read_points, ()), list))[1]
+    if names and points is not None:
+        ground = ground_among_all_classes(read_points)
     if not_target is not None:
         # Its pixels may name no scene, and its columns need not be named as the points' are.
         ground += first_that_reads(

@@ -105,7 +105,8 @@ def lessons_of(monkeypatch):
     return read
 
 
-def test_marks_of_no_target_survive_the_other_options(lessons_of, reflectance, tmp_path):
+def test_marks_of_no_target_survive_the_other_options(lessons_of, reflectance, tmp_path, caplog):
+    caplog.set_level("INFO")
     (tmp_path / "p.csv").write_text("r,c,class\n9,9,tarp\n20,20,car\n30,30,background\n")
     (tmp_path / "alarms.csv").write_text("line,sample,class\n50,50,tarp\n")
     points, lessons = lessons_of(
@@ -118,6 +119,8 @@ def test_marks_of_no_target_survive_the_other_options(lessons_of, reflectance, t
     )
     assert [x.line for x in points] == [9]
     assert [x.line for x in lessons.not_targets] == [30, 50]
+    assert "1 tarp" in caplog.text
+    assert "1 car" not in caplog.text
 
 
 def test_a_spectrum_named_background_is_no_target(lessons_of, scene, flight):
