@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 # A path, values for the scene's bands, a dict of those by class, or a list of them.
 SpectraLike = Any
 Labelled = TypeVar("Labelled", Point, Spectrum)
-# A point with one of these labels marks ground that is no target.
+# A point or spectrum with one of these labels stands for ground that is no target.
 NO_TARGET = {
     name_key(name)
     for name in (
@@ -72,11 +72,11 @@ def of_classes(
 ) -> tuple[list[Point], list[Spectrum]]:
     """Read both points and spectra, where each of `classes` may name either."""
     for_points, for_spectra = (
-        [name for name in classes if _has_class(read, name)] for read in (points, spectra)
+        [name for name in classes if not _why_absent(read, name)] for read in (points, spectra)
     )
     for name in classes:
         if name not in for_points + for_spectra:
-            reasons = [_why_not(read, name) for read in (points, spectra)]
+            reasons = [_why_absent(read, name) for read in (points, spectra)]
             raise InputError(f"No point or spectrum has the class {name!r}. {' '.join(reasons)}")
     return (
         points(for_points) if for_points or not classes else [],
@@ -84,11 +84,8 @@ def of_classes(
     )
 
 
-def _has_class(read: Callable[[Sequence[str]], object], name: str) -> bool:
-    return not _why_not(read, name)
-
-
-def _why_not(read: Callable[[Sequence[str]], object], name: str) -> str:
+def _why_absent(read: Callable[[Sequence[str]], object], name: str) -> str:
+    """Return why `read` cannot give this class, or an empty text if it can."""
     try:
         with _quietly():
             read([name])
@@ -108,8 +105,11 @@ def apart_from_ground(items: Sequence[Labelled]) -> tuple[list[Labelled], list[L
 
 def ground_among_all_classes(read: Callable[[Sequence[str]], list[Point]]) -> list[Point]:
     """Return the marks of no target, which choosing some classes would otherwise drop."""
-    with _quietly():
-        points = first_that_reads(lambda: read(()), list)
+    try:
+        with _quietly():
+            points = read(())
+    except InputError:  # a fault in a class that was not chosen must not stop training
+        return []
     return apart_from_ground(points)[1]
 
 

@@ -18,7 +18,8 @@ LEAST_SAMPLED_LINES = 4
 # from all over the block, in at most this many bands.
 GLANCE_PIXELS, GLANCE_BANDS = 256, 32
 LEAST_PIXELS = 500  # valid ones that a block's sample needs; it also needs two for each band
-TRIAL_PIXELS = 12, 64, 512  # of a sample are read in turn, to estimate how many are valid
+# So many of a sample's pixels are read in turn, to estimate how many of them all are valid.
+TRIAL_PIXELS = 12, 64, 512
 # A probe is up to PROBE_PIXELS pixels of one line. There is one for each PROBE_SPACING pixels.
 PROBE_PIXELS, PROBE_SPACING = 32, 2048
 # Variety is the variance among pixels over the square of their mean, both summed over the bands. A

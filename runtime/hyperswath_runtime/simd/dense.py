@@ -10,9 +10,8 @@ from hyperswath_runtime.simd.memory import Pointer, load, prefetch, store
 from hyperswath_runtime.simd.vectors import add_outer, filled
 
 BLOCK = PARTS * OUTPUTS
-WIDE_STEP = (
-    TILE * OUTPUTS // 2
-)  # a tile's gains and offsets for one band, over the turns of 16 units
+# The bytes of a tile's gains and offsets for one band, divided among the turns of a 16-unit layer.
+WIDE_STEP = TILE * OUTPUTS // 2
 
 
 def in_blocks(layer: Array, outputs: int = OUTPUTS) -> Array:

@@ -48,6 +48,7 @@ FLAT = 0.4  # at least this share of the ground's bags has more contrast than a 
 COMMON_MATCH = 0.01
 PATCH_QUANTILE = 0.25  # ground more like a patch than this share of its pixels is more of the patch
 
+# For a `spectrum`, this share of the ground is kept out of the background; see `without_suspects`.
 SUSPECT_RIDGE, SUSPECT_SHARE = 1e-2, 0.02
 
 

@@ -75,7 +75,8 @@ def plan_course(
     if given := [*lessons.spectra, *lessons.not_target_spectra]:
         spectra, covered = as_the_camera_sees(given, training_scenes, ground)
         used, ground = used[covered], ground[:, covered]
-        known_ground = [spectra.pop(x) for x in {x.label: 0 for x in lessons.not_target_spectra}]
+        ground_labels = dict.fromkeys(x.label for x in lessons.not_target_spectra)
+        known_ground = [spectra.pop(label) for label in ground_labels]
         targets = [(label, at_several_covers(x, ground)) for label, x in spectra.items()]
         if searched and spectra:
             means, stats = {k: x.mean(0) for k, x in spectra.items()}, BackgroundStats.fit(ground)
